@@ -1,0 +1,67 @@
+"""The words of a sentence, and how sentences differ in them."""
+
+import difflib
+import functools
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+WORD = re.compile(r"\d+(?:[.,:]\d+)+|\w+(?:['’]\w+)*")
+FUNCTION_WORDS = frozenset(
+    """a an the this that these those i me my mine you your yours he him his she her hers it its we us our ours they
+    them their theirs myself yourself himself herself itself ourselves themselves who whom whose which what when where
+    why how there here am is are was were be been being do does did doing done have has had having can could will would
+    shall should may might must not no nor never cannot can't cant don't dont doesn't doesnt didn't didnt isn't isnt
+    aren't arent wasn't wasnt weren't won't wont wouldn't couldn't shouldn't hasn't haven't it's that's there's i'm
+    you're he's she's we're they're and or but so if then than because as while of to in into on onto at by for from
+    with about up down out off over under through some any all each every both either neither such very too also just
+    only one someone something anyone anything nobody nothing other another same more most much many enough even
+    still always usually often really actually able like without""".split()  # noqa: SIM905
+)
+
+
+def words(text: str) -> list[str]:
+    return [word.lower().replace("’", "'") for word in WORD.findall(text)]
+
+
+@functools.cache
+def stemmer() -> Callable[[str], str]:
+    from nltk.stem.porter import PorterStemmer
+
+    return functools.cache(PorterStemmer().stem)
+
+
+def content(text: str) -> set[str]:
+    """The stems of a text's content words."""
+    return {stemmer()(word) for word in words(text) if word not in FUNCTION_WORDS}
+
+
+@functools.cache
+def verdict_stems() -> set[str]:
+    return content("true untrue false wrong right correct incorrect statement sentence claim sense nonsense")
+
+
+def new_words(explanation: str, statement: str) -> set[str]:
+    """The content words that an explanation adds, other than those that only say "this is wrong"."""
+    return content(explanation) - content(statement) - verdict_stems()
+
+
+def changed(statement: str, variant: str) -> list[int]:
+    """The positions, among the statement's words, of those that a variant replaces or drops."""
+    edits = difflib.SequenceMatcher(None, words(statement), words(variant), autojunk=False).get_opcodes()
+    return [i for edit, start, end, _, _ in edits if edit in ("replace", "delete") for i in range(start, end)]
+
+
+def marked(statement: str, conflict: Iterable[str]) -> Iterator[tuple[str, bool]]:
+    """The statement in pieces, each with whether it is one of the conflict's words."""
+    wanted, start = set(conflict), 0
+    for match in WORD.finditer(statement):
+        if match[0] in wanted:
+            yield statement[start : match.start()], False
+            yield match[0], True
+            start = match.end()
+    yield statement[start:], False
+
+
+def lower_first(text: str) -> str:
+    """For a sentence that goes on from other words. "I" and acronyms keep their capitals."""
+    return text if re.match(r"I\b|[A-Z]{2}", text) else text[:1].lower() + text[1:]
