@@ -1,0 +1,46 @@
+"""What every back end is asked, what it answers, and where an answer ends."""
+
+from dataclasses import dataclass
+
+from neon.files import digest
+from neon.rows import Row, text_of
+from neon.templates import Prompt
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt: Prompt
+    max_tokens: int
+    seeds: tuple[int | None, ...] = (None,)  # a completion for each; None is greedy
+    temperature: float = 1.0
+    top_p: float = 0.9
+    stops: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str
+    logprob: float | None  # the mean over its tokens, where the back end gives any
+    cut: bool = False  # it reached the token limit
+
+
+def seeds_for(row: Row, seed: int, count: int) -> tuple[int, ...]:
+    """A row's randomness depends on its text alone, not on its place in the file."""
+    return tuple(int(digest(seed, text_of(row), sample), 16) % 2**31 for sample in range(count))
+
+
+def first_line(text: str, stops: tuple[str, ...]) -> tuple[str, bool]:
+    """The answer in a raw completion: its first line of text, up to any stop. Also whether that line has ended."""
+    text = text.lstrip()
+    line = text.splitlines()[0] if text else ""
+    for stop in stops:
+        if (start := line.find(stop, 1)) > 0:
+            line = line[:start]
+    return line.rstrip("\ufffd").strip() or line.strip(), len(line) < len(text)  # a cut may fall inside a character
+
+
+def best_first(completions: list[Completion]) -> list[Completion]:
+    """By mean token log-probability; without any, in the order drawn."""
+    if any(completion.logprob is None for completion in completions):
+        return completions
+    return sorted(completions, key=lambda completion: -round(completion.logprob or 0.0, 4))

@@ -1,0 +1,75 @@
+"""Prompts in, completions out: from a model in this process, or from a server."""
+
+import argparse
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from neon import UserError, hub
+from neon.cli import DEFAULT_MODEL
+from neon.completion import Completion, Request
+from neon.rows import Row
+from neon.templates import Demonstrations, Prompt, Values
+
+if TYPE_CHECKING:
+    from neon.local import LocalModel
+    from neon.server import Server
+
+Query = tuple[Prompt, Sequence[str]]  # a prompt, and continuations of it to be scored
+
+
+class Engine:
+    """The model that a command's flags name. Nothing is loaded until it is needed."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        if args.server and (args.quantize or args.dtype):
+            raise UserError("--quantize and --dtype do not go with --server; set them where the server is started")
+        self.args = args
+        self.name: str = args.model or DEFAULT_MODEL
+        self.server: Server | None = None
+        if args.server and not args.show_prompts:
+            from neon import server
+
+            self.server = server.Server(args.server, args.model)
+
+    @functools.cached_property
+    def local(self) -> "LocalModel":
+        from neon.local import local_model
+
+        return local_model(self.name, self.args.quantize, self.args.dtype)
+
+    @property
+    def identity(self) -> dict[str, object]:
+        if self.server:
+            return self.server.identity
+        return {**hub.identity(self.name), "quantize": self.args.quantize, "dtype": self.args.dtype}
+
+    @property
+    def precision(self) -> str:
+        return "the server's" if self.server else self.local.precision
+
+    @property
+    def batch_size(self) -> int:
+        return 256 if self.server or hub.may_have_gpu() else 64
+
+    def prompt(self, row: Row, values: Values, demos: Demonstrations, reserve: int) -> tuple[Prompt, int]:
+        """The row's prompt, and how many demonstrations had to go to leave `reserve` tokens of the context."""
+        shown = demos.for_row(row)
+        for dropped in range(len(shown) + 1):
+            prompt = demos.template.prompt(values, shown, dropped)
+            if self.args.server or (length := len(self.local.encode(prompt.text))) + reserve <= self.local.context:
+                return replace(prompt, shared="") if demos.fresh else prompt, dropped
+        raise UserError(
+            f"row {row['id']}: its prompt of {length:,} tokens and {reserve:,} more for the answer "
+            f"pass the limit of {self.local.context:,} of {self.name}"
+        )
+
+    def complete(self, requests: list[Request]) -> list[list[Completion]]:
+        return (self.server or self.local).complete(requests)
+
+    def score(self, queries: list[Query]) -> list[list[float]] | None:
+        """The log-probability of each continuation. None from a server: the protocol has no portable way to ask."""
+        if self.server:
+            return None
+        return [[sum(tokens) for tokens in query] for query in self.local.score(queries)]

@@ -1,0 +1,200 @@
+"""Complete and score text with a language model in this process."""
+
+import functools
+import math
+import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from neon import UserError, memory, models, tree
+from neon.cli import say
+from neon.completion import Completion, Request
+from neon.sampling import Sample, Vocabulary, advance, normalizers
+from neon.templates import Prompt
+from neon.tree import Forest, Tree
+
+TRUNKS = 4  # kept between batches: a recipe has a few prompts, and a file may mix two tasks
+Tokens = Sequence[int]
+
+
+@dataclass(frozen=True)
+class Job:
+    shared: tuple[int, ...]  # the tokens that other prompts probably begin with too
+    prompt: Tokens
+    growth: int  # the most tokens that can be added to the prompt, over all its branches
+    task: Any  # a Request, or the continuations to score
+
+
+class LocalModel:
+    def __init__(
+        self, name: str, quantize: str | None = None, dtype: str | None = None, device_map: Any = None
+    ) -> None:
+        self.name, self.quantize, self.device_map = name, quantize, device_map
+        self.tokenizer, self.config = models.tokenizer(name), models.config(name)
+        self.dtype = dtype or models.default_dtype(self.config)
+        self.precision = f"{quantize + ' weights, ' if quantize else ''}{self.dtype} on {models.device().type}"
+        self.context: int = getattr(self.config, "max_position_embeddings", None) or 2048
+        self.pass_tokens = 4096 if memory.gpus() else 512
+        self.trunk = functools.lru_cache(TRUNKS)(lambda tokens: tree.grow_trunk(self.model, tokens, self.pass_tokens))
+        self.encode = functools.lru_cache(1024)(lambda text: tuple(self.tokenizer.backend_tokenizer.encode(text).ids))
+
+    @functools.cached_property
+    def model(self) -> Any:
+        say(f"loading {self.name}")
+        return models.causal_lm(self.name, self.quantize, self.dtype, self.device_map)
+
+    @functools.cached_property
+    def vocabulary(self) -> Vocabulary:
+        size = self.model.config.get_text_config().vocab_size
+        return Vocabulary(self.tokenizer, size, self.model.generation_config.eos_token_id)
+
+    @functools.cached_property
+    def room(self) -> int:
+        """How many tokens' keys and values to hold at once. On a CPU it is fixed, so that reruns are identical."""
+        devices = {parameter.device for parameter in self.model.parameters()}
+        if gpus := [device.index for device in devices if device.type == "cuda"]:
+            space = 2 ** int(math.log2(min(map(memory.free_bytes, gpus)) * len(gpus) / 2))
+        else:
+            space = min(max(2 * memory.parameters(self.config), 2**29), 2**32)
+        return int(space // tree.bytes_per_token(self.config, getattr(torch, self.dtype)))
+
+    def job(self, prompt: Prompt, growth: int, task: Any) -> Job:
+        return Job(self.encode(prompt.shared), self.encode(prompt.text), growth, task)
+
+    @torch.inference_mode()
+    def in_forests(self, jobs: list[Job], work: Callable[[Forest, list[Job], list[int]], list[Any]]) -> list[Any]:
+        """Plant the jobs' prompts in as few forests as memory allows, and call work(forest, jobs, prompts' ends)."""
+        families: dict[tuple[int, ...], list[int]] = defaultdict(list)
+        for i, job in enumerate(jobs):
+            families[job.shared].append(i)
+        results: dict[int, Any] = {}
+        for shared, waiting in families.items():
+            trunk: Any = os.path.commonprefix([shared, *(tuple(jobs[i].prompt[:-1]) for i in waiting)])
+            sizes = {i: len(jobs[i].prompt) - len(trunk) + jobs[i].growth for i in waiting}
+            waiting.sort(key=lambda i: -sizes[i])
+            while waiting:
+                forests = math.ceil(len(waiting) / max(1, self.room // sizes[waiting[0]]))
+                batch = waiting[: math.ceil(len(waiting) / forests)]
+                trees = [Tree(sizes[batch[0]]) for _ in batch]
+                ends = [each.path(jobs[i].prompt[len(trunk) :])[-1] for each, i in zip(trees, batch, strict=True)]
+                try:
+                    done = work(
+                        Forest(self.model, self.trunk(trunk), trees, self.pass_tokens), [jobs[i] for i in batch], ends
+                    )
+                except torch.OutOfMemoryError:
+                    self.halve(len(batch) * sizes[batch[0]], alone=len(batch) == 1)
+                else:
+                    results.update(zip(batch, done, strict=True))
+                    waiting = waiting[len(batch) :]
+        return [results[i] for i in range(len(jobs))]
+
+    def halve(self, tokens: int, alone: bool) -> None:
+        if alone and self.pass_tokens <= 64:
+            raise UserError(f"{self.name} runs out of memory on a single row; use --quantize, more GPUs or --server")
+        self.room, self.pass_tokens = tokens // 2, max(64, self.pass_tokens // 2)
+        self.trunk.cache_clear()
+        say("out of memory: halving the batch")
+
+    def complete(self, requests: list[Request]) -> list[list[Completion]]:
+        jobs = [self.job(each.prompt, len(each.seeds) * (each.max_tokens - 1), each) for each in requests]
+        if tree.supports(self.config):
+            samples = self.in_forests(jobs, self.decode)
+        else:
+            samples = [self.generate(job) for job in jobs]
+        return [[sample.completion() for sample in each] for each in samples]
+
+    def samples(self, job: Job) -> list[Sample]:
+        return [Sample(job.task, seed, self.vocabulary) for seed in job.task.seeds]
+
+    def decode(self, forest: Forest, jobs: list[Job], ends: list[int]) -> list[list[Sample]]:
+        samples = [self.samples(job) for job in jobs]
+        leaves = dict(zip(zip(forest.trees, ends, strict=True), samples, strict=True))
+        while leaves:
+            for nodes, logits in forest.grow(leaves):
+                advance([leaves[node] for node in nodes], logits)
+            parents, leaves = leaves, defaultdict(list)
+            for (each, node), group in parents.items():
+                for sample in group:
+                    if not sample.done:
+                        leaves[each, each.add(node, sample.tokens[-1])].append(sample)
+            forest.prune()
+        return samples
+
+    @torch.inference_mode()
+    def generate(self, job: Job) -> list[Sample]:
+        """For models that cannot take a tree: `generate` runs the model, and the same sampler picks the tokens."""
+        samples = self.samples(job)
+
+        def choose(tokens: Tensor, logits: Tensor) -> Tensor:
+            live = [i for i, sample in enumerate(samples) if not sample.done]
+            advance([[samples[i]] for i in live], logits[live].float())
+            chosen = tokens.new_tensor([[sample.tokens[-1]] for sample in samples])
+            return torch.full_like(logits, -torch.inf).scatter(1, chosen, 0.0)
+
+        prompts = torch.tensor([job.prompt] * len(samples), device=self.model.device)
+        self.model.generation_config = type(self.model.generation_config)()  # without the checkpoint's penalties
+        self.model.generate(
+            prompts,
+            attention_mask=torch.ones_like(prompts),
+            max_new_tokens=job.task.max_tokens,
+            do_sample=False,
+            pad_token_id=0,
+            logits_processor=[choose],
+            stopping_criteria=[lambda tokens, *_, **__: tokens.new_tensor([s.done for s in samples], dtype=torch.bool)],
+        )
+        return samples
+
+    def score(self, queries: Sequence[tuple[Prompt, Sequence[str]]]) -> list[list[list[float]]]:
+        """The log-probability of each token of each continuation of each prompt."""
+        encode = self.tokenizer.backend_tokenizer.encode
+        return self.score_tokens(
+            [
+                (
+                    self.encode(prompt.shared),
+                    self.encode(prompt.text),
+                    [encode(t, add_special_tokens=False).ids for t in texts],
+                )
+                for prompt, texts in queries
+            ]
+        )
+
+    def score_tokens(
+        self, queries: Sequence[tuple[tuple[int, ...], Tokens, Sequence[Tokens]]]
+    ) -> list[list[list[float]]]:
+        """As `score`, for (shared tokens, prompt, continuations)."""
+        jobs = [Job(shared, prompt, sum(map(len, options)), options) for shared, prompt, options in queries]
+        if tree.supports(self.config):
+            return self.in_forests(jobs, self.read)
+        return [[self.read_plainly(job.prompt, tokens) for tokens in job.task] for job in jobs]
+
+    def read(self, forest: Forest, jobs: list[Job], ends: list[int]) -> list[list[list[float]]]:
+        paths = [
+            [
+                list(zip([(each, node) for node in (end, *each.path(tokens[:-1], end))], tokens, strict=True))
+                for tokens in job.task
+            ]
+            for each, job, end in zip(forest.trees, jobs, ends, strict=True)
+        ]
+        asked = defaultdict(list)
+        for node, token in (step for options in paths for path in options for step in path):
+            asked[node].append(token)
+        logprob = {}
+        for nodes, logits in forest.grow(asked):
+            rows, tokens = zip(*((row, token) for row, node in enumerate(nodes) for token in asked[node]), strict=True)
+            values = logits[list(rows), list(tokens)] - normalizers(logits)[list(rows)]
+            logprob.update(zip(zip((nodes[row] for row in rows), tokens, strict=True), values.tolist(), strict=True))
+        return [[[logprob[step] for step in path] for path in options] for options in paths]
+
+    @torch.inference_mode()
+    def read_plainly(self, prompt: Tokens, tokens: Tokens) -> list[float]:
+        sequence = torch.tensor([[*prompt, *tokens[:-1]]], device=self.model.device)
+        logits = self.model(sequence).logits[0, -len(tokens) :].float()
+        return (logits[range(len(tokens)), list(tokens)] - normalizers(logits)).tolist()
+
+
+local_model = functools.lru_cache(maxsize=1)(LocalModel)  # jobs that run in one process share the loaded model

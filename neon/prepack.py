@@ -1,0 +1,57 @@
+"""Linear layers with their weights laid out once for an x86 CPU's matrix kernels.
+
+`F.linear` rearranges its weights on every call, which costs more than the arithmetic for the few dozen tokens of a
+decoding step. Both kernels here compute in float32. They are private to torch, so they are used in this file only.
+"""
+
+import platform
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import torch
+from torch import nn
+from transformers.pytorch_utils import Conv1D
+
+
+class PackedLinear(nn.Module):
+    """Weights that were saved in 16 bits stay in 16 bits, for FBGEMM: the same values and half the memory traffic.
+
+    float16 holds every bfloat16 value from 2**-17 to 65,504 exactly, and smaller ones to within 2**-25.
+    """
+
+    def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None) -> None:
+        super().__init__()
+        self.shape = weight.shape
+        self.bias = None if bias is None else bias.detach().float()
+        full = weight.detach().float().contiguous()
+        self.narrow = weight.element_size() == 2 and max(map(abs, full.aminmax())) <= torch.finfo(torch.float16).max
+        if self.narrow:
+            self.packed = torch.ops.quantized.linear_prepack_fp16(full, self.bias)
+        else:
+            self.packed = torch.ops.mkldnn._reorder_linear_weight(full, 256)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        if not x.numel():
+            return x.new_empty((*x.shape[:-1], self.shape[0]))
+        if self.narrow:
+            return torch.ops.quantized.linear_dynamic_fp16(x, self.packed)
+        return torch.ops.mkldnn._linear_pointwise(x, self.packed, self.bias, "none", [], "")
+
+
+def available() -> bool:
+    return platform.machine() in ("x86_64", "AMD64") and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+
+
+def prepack(model: Any) -> Any:
+    """Make a model on the CPU compute in float32, with packed linear layers where the CPU has the kernels."""
+
+    def pack(name: str) -> None:
+        layer = model.get_submodule(name)
+        weight = layer.weight.T if isinstance(layer, Conv1D) else layer.weight
+        model.set_submodule(name, PackedLinear(weight, layer.bias))
+
+    if available():
+        names = [name for name, layer in model.named_modules() if type(layer) in (nn.Linear, Conv1D)]
+        with ThreadPoolExecutor(min(torch.get_num_threads(), 8)) as pool:  # FBGEMM packs on one thread
+            list(pool.map(pack, names))
+    return model.float()

@@ -1,0 +1,99 @@
+"""Completions from an OpenAI-compatible server."""
+
+import os
+import re
+import statistics
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+from urllib.parse import urlsplit
+
+import openai
+
+from neon import UserError
+from neon.completion import Completion, Request, first_line
+
+CONCURRENCY = 32
+RETRIES = 4  # the client retries 408, 409, 429, 5xx and dropped connections, with growing pauses
+TIMEOUT = 600  # seconds
+# Servers have sampling defaults of their own (llama-server: top_k 40, min_p 0.05), outside the OpenAI protocol.
+NEUTRAL = {"top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0, "repeat_penalty": 1.0}
+INSIST = {"min_tokens": 4, "ignore_eos": True}  # vLLM's and llama-server's ways to forbid an empty answer
+# A server would read these as special tokens. A zero-width space after the "<" keeps them text.
+SPECIAL = re.compile(r"<(?=\|[^\s<>]*\|>|/?s>|(?:pad|unk|mask|bos|eos)>)")
+
+
+def mean_logprob(logprobs: Any) -> float | None:
+    """vLLM fills `token_logprobs`; llama-server fills `content`."""
+    values = getattr(logprobs, "token_logprobs", None) or [
+        t["logprob"] for t in getattr(logprobs, "content", None) or []
+    ]
+    return statistics.fmean(values) if values and None not in values else None
+
+
+class Server:
+    def __init__(self, url: str, model: str | None) -> None:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc or parts.query:
+            raise UserError("--server must be a URL such as http://localhost:8000, with any key in OPENAI_API_KEY")
+        self.url = url.rstrip("/").removesuffix("/completions").removesuffix("/v1") + "/v1"
+        self.key = os.environ.get("OPENAI_API_KEY", "").strip()
+        self.client = openai.OpenAI(base_url=self.url, api_key=self.key or "none", max_retries=RETRIES, timeout=TIMEOUT)
+        self.strict = False  # whether the server refuses fields outside the OpenAI protocol
+
+        # llama-server answers to any model name, so what it serves is part of what results are keyed on.
+        try:
+            served = sorted(entry.id for entry in self.client.with_options(max_retries=1).models.list().data)
+        except openai.APIConnectionError as error:
+            raise self.failure(error) from None
+        except (openai.APIError, AttributeError, TypeError, ValueError):  # not every server lists its models
+            served = []
+        if not model and len(served) != 1:
+            raise UserError(f"give --model: {self.url} lists {', '.join(served[:10]) or 'no models'}")
+        self.model = model or served[0]
+        self.identity: dict[str, object] = {
+            "name": self.model,
+            "server": self.url,
+            "serves": [self.model] if self.model in served else served,
+        }
+
+    def failure(self, cause: object) -> UserError:
+        words = f"{cause} {getattr(cause, '__cause__', None) or ''}"
+        return UserError(f"{self.url}: {(words.replace(self.key, '[key]') if self.key else words)[:500]}")
+
+    def ask(self, request: Request, seed: int | None, insist: bool) -> Completion:
+        """One completion a call: servers disagree on `n` and on lists of prompts."""
+        extras = {} if self.strict else NEUTRAL | (INSIST if insist else {})
+        try:
+            response = self.client.completions.create(
+                model=self.model,
+                prompt=SPECIAL.sub("<\u200b", request.prompt.text),
+                max_tokens=request.max_tokens,
+                temperature=0 if seed is None else request.temperature,
+                top_p=request.top_p,
+                seed=seed or 0,
+                frequency_penalty=0,
+                presence_penalty=0,
+                logprobs=1 if len(request.seeds) > 1 else openai.omit,
+                stop=openai.omit if insist else ["\n"],
+                extra_body=extras,
+            )
+        except (openai.APIError, ValueError) as error:
+            if getattr(error, "status_code", None) in (400, 422) and any(name in str(error) for name in extras):
+                self.strict = True
+                return self.ask(request, seed, insist)
+            raise self.failure(error) from None
+        choices = getattr(response, "choices", None) or []
+        if len(choices) != 1 or not isinstance(choices[0].text, str) or choices[0].finish_reason in ("error", "abort"):
+            raise self.failure(f"asked for one choice of text, and got: {response}")
+        text, ended = first_line(choices[0].text, request.stops)
+        if not text and not insist:  # it began with a line break, or ended its turn at once
+            return self.ask(request, seed, insist=True)
+        return Completion(text, mean_logprob(choices[0].logprobs), choices[0].finish_reason == "length" and not ended)
+
+    def complete(self, requests: list[Request]) -> list[list[Completion]]:
+        pool = ThreadPoolExecutor(CONCURRENCY)
+        try:
+            calls = [[pool.submit(self.ask, request, seed, False) for seed in request.seeds] for request in requests]
+            return [[call.result() for call in samples] for samples in calls]
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,177 @@
+"""Run a stock transformers model over token trees, so that each distinct token is computed and stored once.
+
+The tokens that all prompts of a batch begin with are the trunk, whose keys and values are kept between batches. On it
+stands one tree for each row: the rest of its prompt, branching where its samples part. A pass feeds the model the new
+nodes of many trees as one sequence with no padding, and with each node's depth as its position. Attention is the only
+part of the model that is replaced: a node attends to the trunk and to its own tree apart, and the two results are
+merged by their softmax denominators, so no work goes into other rows' tokens.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import AttentionInterface
+
+ATTENTION = "neon_tree"
+ROOT = -1
+Layers = dict[int, tuple[Tensor, Tensor]]  # keys and values by layer, each [trees, kv_heads, nodes, head_dim]
+
+
+def supports(config: Any) -> bool:
+    """Whether the model is known to use plain causal attention and to take its positions from `position_ids`."""
+    rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type", "default")
+    return (
+        config.model_type in ("opt", "gpt2", "llama", "mistral", "qwen2", "qwen3")
+        and not getattr(config, "sliding_window", None)
+        and rope not in ("dynamic", "longrope")  # these depend on the longest sequence in the pass
+    )
+
+
+def bytes_per_token(config: Any, dtype: torch.dtype) -> int:
+    heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+    head_dim = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    return int(2 * config.num_hidden_layers * heads * head_dim * dtype.itemsize)
+
+
+class Tree:
+    """One row's tokens as a trie. Nodes are numbered as they are added, so a parent comes before its children."""
+
+    def __init__(self, capacity: int) -> None:
+        self.children: dict[tuple[int, int], int] = {}
+        self.tokens: list[int] = []
+        self.sees = np.zeros((capacity, capacity), dtype=bool)  # sees[a, b]: b is a or one of its ancestors
+        self.computed = 0  # nodes whose keys and values are stored
+
+    def add(self, parent: int, token: int) -> int:
+        node = self.children.setdefault((parent, token), len(self.tokens))
+        if node == len(self.tokens):
+            self.tokens.append(token)
+            if parent != ROOT:
+                self.sees[node] = self.sees[parent]
+            self.sees[node, node] = True
+        return node
+
+    def path(self, tokens: Sequence[int], parent: int = ROOT) -> list[int]:
+        return [parent := self.add(parent, token) for token in tokens]
+
+
+@dataclass(frozen=True)
+class Trunk:
+    length: int = 0
+    layers: Layers = field(default_factory=dict)
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, hidden: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """Attention over some of the keys, and the log of its softmax's denominator."""
+    scores = (query @ key.mT).float()
+    if hidden is not None:
+        scores.view(*key.shape[:2], -1, *hidden.shape[-2:]).add_(hidden)
+    weights = scores.softmax(-1)
+    return weights.to(value.dtype) @ value, scores.amax(-1, keepdim=True) - weights.amax(-1, keepdim=True).log()
+
+
+class Pass:
+    """One call of the model: where each of its tokens is stored, and what it sees."""
+
+    def __init__(self, forest: "Forest", nodes: list[tuple[int, int]]) -> None:
+        self.forest = forest
+        lane, node = np.array(nodes).T  # a tree's lane is its place in the forest
+        sees = np.stack([forest.trees[i].sees[j, : node.max() + 1] for i, j in nodes])  # [tokens, nodes]
+        self.tokens = torch.tensor([[forest.trees[i].tokens[j] for i, j in nodes]])
+        self.positions = torch.from_numpy(sees.sum(1) - 1 + forest.trunk.length)[None]
+
+        # For attention within trees, and only for that, queries are padded to [lanes, most in one lane].
+        self.lanes, self.width = slice(lane[0], lane[-1] + 1), sees.shape[1]
+        row, column = lane - lane[0], np.arange(len(lane)) - np.searchsorted(lane, lane)
+        padded = np.zeros((row[-1] + 1, column.max() + 1), dtype=np.int64)
+        padded[row, column] = np.arange(len(lane))
+        hidden = np.where(sees[padded], np.float32(0), np.float32("-inf"))[:, None, None]
+        self.arrays = (lane, node, row, column, padded, hidden)
+        self.on_device: dict[torch.device, list[Tensor]] = {}
+
+    def attention(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """query [heads, tokens, d] and key, value [kv_heads, tokens, d] -> [tokens, heads, d]"""
+        if query.device not in self.on_device:
+            self.on_device[query.device] = [torch.as_tensor(array, device=query.device) for array in self.arrays]
+        lane, node, row, column, padded, hidden = self.on_device[query.device]
+        (heads, tokens, d), kv_heads = query.shape, len(key)
+        keys, values = self.forest.storage(layer, key)
+        keys[lane, :, node], values[lane, :, node] = key.transpose(0, 1), value.transpose(0, 1)
+
+        queries = query.transpose(0, 1)[padded].transpose(1, 2).reshape(len(padded), kv_heads, -1, d)
+        parts = attend(queries, keys[self.lanes, :, : self.width], values[self.lanes, :, : self.width], hidden)
+        own, own_mass = (part.view(len(padded), heads, padded.shape[1], -1)[row, :, column] for part in parts)
+        if not self.forest.trunk.length:
+            return own
+        parts = attend(query.reshape(1, kv_heads, -1, d), *self.forest.trunk.layers[layer])
+        shared, shared_mass = (part.view(heads, tokens, -1).transpose(0, 1) for part in parts)
+        return own.lerp_(shared, (shared_mass - own_mass).sigmoid().to(own.dtype))
+
+
+def tree_attention(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, *, scaling: float, tree_pass: Pass, **_: Any
+) -> tuple[Tensor, None]:
+    return tree_pass.attention(module.layer_idx, query[0] * scaling, key[0], value[0])[None], None
+
+
+AttentionInterface.register(ATTENTION, tree_attention)
+
+
+class Forest:
+    """The trees of one batch, with preallocated room for their keys and values."""
+
+    def __init__(self, model: Any, trunk: Trunk, trees: list[Tree], pass_tokens: int) -> None:
+        self.model, self.trunk, self.trees, self.pass_tokens = model, trunk, trees, pass_tokens
+        self.layers: Layers = {}
+
+    def storage(self, layer: int, like: Tensor) -> tuple[Tensor, Tensor]:
+        """Made on first use, so that each layer's is on that layer's device."""
+        if layer not in self.layers:
+            shape = (len(self.trees), len(like), max(len(tree.sees) for tree in self.trees), like.shape[-1])
+            self.layers[layer] = (like.new_zeros(shape), like.new_zeros(shape))
+        return self.layers[layer]
+
+    def prune(self) -> None:
+        """Drop the trees that have stopped growing, once they are a third of all: attention still reads them."""
+        growing = [lane for lane, tree in enumerate(self.trees) if tree.computed < len(tree.tokens)]
+        if 0 < len(growing) <= len(self.trees) * 2 / 3:
+            self.trees = [self.trees[lane] for lane in growing]
+            for layer, (keys, values) in self.layers.items():
+                self.layers[layer] = (keys[growing], values[growing])
+
+    def grow(self, wanted: Any) -> Iterator[tuple[list[tuple[Tree, int]], Tensor]]:
+        """Compute all new nodes. Yields those (tree, node) that are in `wanted`, with their logits, pass by pass."""
+        new = [(lane, node) for lane, tree in enumerate(self.trees) for node in range(tree.computed, len(tree.tokens))]
+        for tree in self.trees:
+            tree.computed = len(tree.tokens)
+        size = math.ceil(len(new) / math.ceil(len(new) / self.pass_tokens))
+        device = self.model.get_input_embeddings().weight.device
+        device = torch.device("cpu") if device.type == "meta" else device  # offloaded weights
+        for start in range(0, len(new), size):
+            nodes = new[start : start + size]
+            kept = {i: leaf for i, (lane, node) in enumerate(nodes) if (leaf := (self.trees[lane], node)) in wanted}
+            step = Pass(self, nodes)
+            logits = self.model(
+                input_ids=step.tokens.to(device),
+                position_ids=step.positions.to(device),
+                logits_to_keep=torch.tensor(list(kept) or [0]),
+                use_cache=False,
+                tree_pass=step,
+            ).logits[0]
+            if kept:
+                yield list(kept.values()), logits.float()
+
+
+def grow_trunk(model: Any, tokens: Sequence[int], pass_tokens: int) -> Trunk:
+    if not tokens:
+        return Trunk()
+    tree = Tree(len(tokens))
+    tree.path(tokens)
+    forest = Forest(model, Trunk(), [tree], pass_tokens)
+    list(forest.grow(()))
+    return Trunk(len(tokens), forest.layers)

@@ -1,0 +1,220 @@
+"""The token tree against `generate` and plain forward passes."""
+
+import random
+from collections import Counter
+
+import pytest
+import torch
+import transformers as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import chisquare
+
+from neon import UserError, memory, prepack, tree
+from neon.completion import Request, first_line
+from neon.local import LocalModel
+from neon.sampling import Sample, advance, nucleus
+from neon.templates import Prompt
+
+SHARED = "Incorrect statement: He drinks apple.\nCorrect statement: He drinks milk.\nIncorrect statement:"
+STATEMENTS = ["Hi.", "A horse is not a cow.", "A horse is not a dog.", " ".join(["The man plays the violin"] * 12)]
+PROMPTS = [Prompt(f"{SHARED} {statement}\nCorrect statement:", SHARED) for statement in STATEMENTS]
+
+
+def stock(folder, **options):
+    return tf.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, **options)
+
+
+def generated(model, local, prompt, max_tokens=12):
+    """Greedy `generate`, one prompt at a time, cut to its first line."""
+    ids = torch.tensor([local.encode(prompt.text)])
+    ends = local.vocabulary.ends
+    out = model.generate(ids, max_new_tokens=max_tokens, min_new_tokens=1, do_sample=False, eos_token_id=ends)
+    return first_line(local.vocabulary.decode(out[0, ids.shape[1] :].tolist()), ())[0]
+
+
+def greedy(local, prompts=PROMPTS):
+    return [each[0].text for each in local.complete([Request(prompt, 12) for prompt in prompts])]
+
+
+@pytest.mark.parametrize(
+    "kind", ["opt", "opt-projected", "gpt2", "llama", "qwen2", "qwen3", "mistral", "sliding", "alibi"]
+)
+def test_greedy_text_is_generates_alone_and_in_a_batch(tiny, kind):
+    local, model = LocalModel(tiny(kind)), stock(tiny(kind))
+    assert tree.supports(local.config) == (kind not in ("sliding", "alibi"))
+    expected = [generated(model, local, prompt) for prompt in PROMPTS]
+    assert all(expected)
+    assert len(set(expected)) > 1
+    assert greedy(local) == expected
+    assert [greedy(local, [prompt])[0] for prompt in PROMPTS] == expected
+
+
+@pytest.mark.parametrize("kind", ["opt", "opt-projected"])
+def test_a_model_split_by_a_device_map(tiny, kind, tmp_path, monkeypatch):
+    """Half of the layers live on disk, behind the hooks with which accelerate moves tensors between GPUs."""
+    model = stock(tiny(kind))
+    places = {f"model.decoder.{name}": "cpu" for name, _ in model.model.decoder.named_children() if name != "layers"}
+    places |= {"model.decoder.layers.0": "cpu", "model.decoder.layers.1": "disk", "lm_head": "cpu"}
+    load = tf.AutoModelForCausalLM.from_pretrained
+    monkeypatch.setattr(
+        tf.AutoModelForCausalLM, "from_pretrained", lambda *a, **k: load(*a, **k, offload_folder=tmp_path)
+    )
+    local = LocalModel(tiny(kind), device_map=places)
+    assert greedy(local) == [generated(model, local, prompt) for prompt in PROMPTS]
+    assert local.model.model.decoder.layers[1].fc1.weight.is_meta
+
+
+@pytest.mark.parametrize(("quantize", "layer"), [("8bit", "Linear8bitLt"), ("4bit", "Linear4bit")])
+def test_quantized_weights_run_in_the_tree(tiny, quantize, layer):
+    local = LocalModel(tiny("opt"), quantize)
+    texts = greedy(local)
+    weights = local.model.model.decoder.layers[0].fc1
+    assert (type(weights).__name__, weights.weight.element_size()) == (layer, 1)
+    assert all(texts)
+    if quantize == "4bit":  # 8-bit picks its outliers for each batch, so it has no exact oracle
+        model = stock(tiny("opt"), quantization_config=local.model.config.quantization_config)
+        assert texts == [generated(model, local, prompt) for prompt in PROMPTS]
+
+
+@pytest.fixture(scope="module")
+def llama(tiny):
+    return LocalModel(tiny("llama")), stock(tiny("llama"))
+
+
+TOKENS = st.lists(st.integers(5, 8), min_size=1, max_size=6)
+
+
+@given(
+    TOKENS,
+    st.lists(st.tuples(TOKENS, st.lists(TOKENS, min_size=1, max_size=3)), min_size=1, max_size=4),
+    st.integers(2, 30),
+)
+def test_any_forest_scores_as_plain_passes_do(llama, shared, rows, pass_tokens):
+    local, model = llama
+    local.pass_tokens = pass_tokens
+    scores = local.score_tokens([(tuple(shared), shared + prompt, options) for prompt, options in rows])
+    local.pass_tokens = 512
+    for (prompt, options), row in zip(rows, scores, strict=True):
+        for tokens, score in zip(options, row, strict=True):
+            logits = model(torch.tensor([shared + prompt + tokens])).logits[0, -len(tokens) - 1 : -1]
+            assert score == pytest.approx(logits.log_softmax(-1)[range(len(tokens)), tokens].tolist(), abs=1e-3)
+
+
+def test_samples_are_the_same_through_the_tree_and_through_generate(llama):
+    local, model = llama
+    requests = [Request(prompt, 3 + 6 * i, (1, 2, 3, None), 0.7) for i, prompt in enumerate(PROMPTS)]
+    plain = LocalModel(local.name)
+    plain.model = model
+    for request, completions in zip(requests, local.complete(requests), strict=True):
+        expected = [sample.completion() for sample in plain.generate(plain.job(request.prompt, 0, request))]
+        assert [c.text for c in completions] == [c.text for c in expected]
+        assert [c.logprob for c in completions] == pytest.approx([c.logprob for c in expected], abs=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["opt", "gpt2", "llama"])
+def test_sampling_distribution_is_generates(tiny, kind):
+    """First tokens, and second tokens after the likeliest first, against the scores that `generate` samples from."""
+    local, model = LocalModel(tiny(kind)), stock(tiny(kind))
+    request = Request(PROMPTS[1], 2, tuple(range(2000)), temperature=0.8, top_p=0.8)
+    [samples] = local.in_forests([local.job(request.prompt, 900, request)], local.decode)
+    before = []
+    for step in range(2):
+        ids = torch.tensor([[*local.encode(request.prompt.text), *before]])
+        options = {
+            "temperature": 0.8,
+            "top_p": 0.8,
+            "top_k": 0,
+            "suppress_tokens": None if step else local.vocabulary.ends,
+        }
+        out = model.generate(
+            ids, do_sample=True, max_new_tokens=1, output_scores=True, return_dict_in_generate=True, **options
+        )
+        probs = out.scores[0][0].double().softmax(-1)
+        counts = Counter(sample.tokens[step] for sample in samples if sample.tokens[:step] == before)
+        support = probs.nonzero().flatten().tolist()
+        assert len(support) > 1
+        assert set(counts) <= set(support)
+        assert chisquare([counts[token] for token in support], probs[support] * counts.total()).pvalue > 0.001
+        before = [counts.most_common(1)[0][0]]
+
+
+def test_nucleus_keeps_the_token_that_crosses_the_threshold():
+    probs = torch.tensor([[0.05, 0.5, 0.0, 0.3, 0.15]])
+    for top_p, allowed in [(0.4, {1}), (0.6, {1, 3}), (0.9, {1, 3, 4}), (1.0, {0, 1, 3, 4})]:
+        assert set(nucleus(probs, [0] * 300, [top_p] * 300, [random.Random(i) for i in range(300)])) == allowed
+
+
+@pytest.mark.parametrize(
+    ("raw", "answer"),
+    [
+        ("\n\n He drinks milk.\nMore", ("He drinks milk.", True)),
+        (" He drinks milk. Incorrect statement: x", ("He drinks milk.", True)),
+        (" He drinks milk.\n", ("He drinks milk.", True)),
+        (" He drinks", ("He drinks", False)),
+        ("\n", ("", False)),
+    ],
+)
+def test_an_answer_is_the_first_line_of_text(raw, answer):
+    assert first_line(raw, ("Incorrect statement:",)) == answer
+
+
+def test_a_model_that_wants_to_say_nothing_must_answer(llama):
+    local, _ = llama
+    logits = torch.zeros(1, 900)
+    logits[0, [2, local.encode("\n")[0], local.encode("A")[0]]] = torch.tensor([9.0, 8.0, 7.0])
+    sample = Sample(Request(PROMPTS[0], 30), None, local.vocabulary)
+    while not sample.done:
+        advance([[sample]], logits.clone())
+    assert sample.text == "A"
+
+
+def test_special_tokens_in_text_stay_text(tiny):
+    tokens = LocalModel(tiny("opt")).encode("He said </s> and <|im_end|>.")
+    assert [token for token in tokens if token < 5] == [2] == list(tokens[:1])
+
+
+def test_logits_that_are_not_finite_name_the_remedy(tiny):
+    local = LocalModel(tiny("opt"), dtype="float16")
+    local.model.model.decoder.layers[0].fc1.weight.data.mul_(60000)
+    with pytest.raises(UserError, match="--dtype"):
+        greedy(local)
+
+
+def test_running_out_of_memory_halves_the_batch(tiny, monkeypatch):
+    local = LocalModel(tiny("opt"))
+    expected, grow, sizes = greedy(local), tree.Forest.grow, []
+
+    def cramped(forest, wanted):
+        sizes.append(len(forest.trees))
+        if len(forest.trees) > limit:
+            raise torch.OutOfMemoryError
+        return grow(forest, wanted)
+
+    monkeypatch.setattr(tree.Forest, "grow", cramped)
+    limit = 1
+    assert greedy(local) == expected
+    assert sizes[0] == 4
+    limit = 0
+    with pytest.raises(UserError, match="single row"):
+        greedy(local)
+
+
+def test_a_model_that_cannot_fit_is_refused_without_its_weights(tiny, tmp_path, monkeypatch):
+    tf.AutoTokenizer.from_pretrained(tiny("opt")).save_pretrained(tmp_path)
+    tf.OPTConfig(hidden_size=5120, ffn_dim=20480, num_hidden_layers=40, num_attention_heads=40).save_pretrained(
+        tmp_path
+    )
+    monkeypatch.setattr(memory, "room", lambda: [10e9])
+    with pytest.raises(UserError, match=r"needs 51\.4 GB .* Use --quantize 4bit \(7\.7 GB\)"):
+        greedy(LocalModel(str(tmp_path), dtype="float32"))
+
+
+@pytest.mark.skipif(not prepack.available(), reason="needs an x86 CPU with AVX2")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("scale", [1e-5, 1.0])
+def test_packed_layers_compute_in_float32(dtype, scale):
+    torch.manual_seed(0)
+    weight, bias, x = (torch.randn(50, 70) * scale).to(dtype), torch.randn(50) * scale, torch.randn(2, 9, 70)
+    expected = torch.nn.functional.linear(x, weight.float(), bias)
+    torch.testing.assert_close(prepack.PackedLinear(weight, bias)(x), expected, rtol=0, atol=1e-5 * scale + 5e-7)

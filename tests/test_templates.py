@@ -1,0 +1,73 @@
+import pytest
+from conftest import write
+from hypothesis import given
+from hypothesis import strategies as st
+
+from neon import UserError
+from neon.templates import HINT_SLOTS, PROMPTS, ROW_SLOTS, Demonstrations, Template, fill, row_values
+
+SLOTS = ROW_SLOTS + HINT_SLOTS
+
+
+def template(tmp_path, text):
+    (tmp_path / "t.txt").write_bytes(text.encode())
+    return Template.load(tmp_path / "t.txt", SLOTS)
+
+
+@pytest.mark.parametrize("end", [":", ": ", ":\n", ":\r\n", ": \n\n"])
+def test_how_a_template_ends_makes_no_difference(tmp_path, end):
+    prompt = template(tmp_path, "\ufeffSay: {statement} \r\nWhy" + end).prompt(row_values({"statement": "a\u2028b"}))
+    assert (prompt.text, prompt.shared) == ("Say: a b\nWhy:", "Say:")
+
+
+@given(st.lists(st.sampled_from(["{statement}", "{hints}", "{", "}", "{{", "\\1", "{demos}", "a"])).map("".join))
+def test_values_stay_text(value):
+    assert fill("<{statement}|{hints}> {{x}}", {"statement": value, "hints": "h"}) == f"<{value}|h> {{x}}"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("{statment}", r"t\.txt: unknown slot \{statment\}; the slots are statement, premise"),
+        ("{statement} {correct}", r"unknown slot \{correct\}"),
+        ("{statement} {references}", r"unknown slot \{references\}"),
+        ("{demos} {statement}", r"unknown slot \{demos\}"),
+        ("Why?", r"no \{statement\} slot"),
+    ],
+)
+def test_bad_templates(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        template(tmp_path, text)
+
+
+def test_the_papers_prompts_are_as_printed():
+    hints = [f"John put a {thing} into the fridge." for thing in ("turkey", "peach", "bowl")]
+    values = row_values({"statement": "John put an elephant into the fridge"}, hints)
+    assert Template.load(PROMPTS / "paper/comve_neon.txt", SLOTS).prompt(values).text == (
+        "Given the facts: 1. John put a turkey into the fridge, 2. John put a peach into the fridge, 3. John put a "
+        "bowl into the fridge, Explain the following statement based on its difference with the facts: John put an "
+        "elephant into the fridge. The explanation is:"
+    )
+    values = row_values({"premise": "A woman with a very big grin.", "statement": "The woman has been shot."})
+    assert Template.load(PROMPTS / "paper/esnli_original.txt", SLOTS).prompt(values).text == (
+        "Based on the context that a woman with a very big grin, explain why the following sentence is wrong: "
+        "The woman has been shot. The explanation is:"
+    )
+
+
+def test_demonstrations_are_seeded_and_never_the_row_itself(tmp_path):
+    rows = [{"statement": f"s{i}", "correct": f"c{i}"} for i in range(30)] + [{"statement": "Same", "correct": "same."}]
+    path, shape = (
+        write(tmp_path / "train.jsonl", rows),
+        template(tmp_path, "{demos}{statement}={correct};{/demos}{statement}"),
+    )
+
+    def drawn(statement, seed=0, fresh=False):
+        return Demonstrations(shape, path, False, 16, seed, fresh).for_row({"statement": statement})
+
+    assert drawn("x") == drawn("y") != drawn("x", seed=1)
+    assert drawn("x", fresh=True) == drawn("x", fresh=True) != drawn("y", fresh=True)
+    own = drawn("x")[0]
+    assert own not in drawn(own.split("=")[0].upper() + ".")
+    assert len(drawn(own.split("=")[0])) == 16
+    assert not any("Same" in demo for seed in range(5) for demo in drawn("x", seed))
