@@ -1,0 +1,71 @@
+"""Does an explanation give a true, relevant reason? A logistic model of people's ratings, over three signals.
+
+The score is the rating that people are expected to give, from 0 (no) to 1 (yes). `fit_judge.py` fits judge.json.
+"""
+
+import functools
+import json
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from neon import hub
+from neon.files import file_digest
+from neon.metrics import SBERT, Item, distinct_texts
+from neon.words import stemmer, words
+
+NLI = "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli"
+COEFFICIENTS = Path(__file__).with_name("judge.json")
+SIGNALS = ("support", "near_references", "near_statement")
+DENIAL = """a an the it its it's this that that's is are was were be do does did not no never don't doesn't didn't isn't
+aren't wasn't weren't true untrue false wrong right correct incorrect statement sentence claim case make sense nonsense
+because so just simply"""
+
+
+def gives_no_reason(item: Item) -> bool:
+    """Whether it only copies or denies the statement. "Cannot" counts as more: people often accept it."""
+    stem = stemmer()
+    return set(map(stem, words(item.explanation))) <= set(map(stem, words(f"{item.statement} {DENIAL}")))
+
+
+def as_sentence(text: str) -> str:
+    """Capitals and final stops vary between writers, and should not move the score."""
+    return text.capitalize() + ("" if text.endswith((".", "!", "?")) else ".")
+
+
+def signals(items: Sequence[Item]) -> list[list[float]]:
+    """For each item: the log-odds that its references entail rather than contradict it, and two S-BERT cosines."""
+    from neon import models
+    from neon.embeddings import sentence_vectors
+
+    pairs = [(" ".join(sorted(map(as_sentence, each.references))), as_sentence(each.explanation)) for each in items]
+    logits, label = models.classify(NLI, pairs, 256), models.config(NLI).label2id
+    support = (logits[:, label["entailment"]] - logits[:, label["contradiction"]]).tolist()
+    texts = sorted({*distinct_texts(items), *(each.statement for each in items)})
+    vectors = dict(zip(texts, sentence_vectors(SBERT, texts).numpy(), strict=True))
+    rows = []
+    for each, odds in zip(items, support, strict=True):
+        statement, *references = (
+            float(vectors[each.explanation] @ vectors[t]) for t in (each.statement, *each.references)
+        )
+        rows.append([odds, max(references), statement])
+    return rows
+
+
+def score(items: Sequence[Item]) -> list[float]:
+    weights = json.loads(COEFFICIENTS.read_bytes())
+    reasoned = [each for each in items if not gives_no_reason(each)]
+    scores = {}
+    for each, values in zip(reasoned, signals(reasoned) if reasoned else [], strict=True):
+        odds = weights["intercept"] + sum(weights[name] * value for name, value in zip(SIGNALS, values, strict=True))
+        scores[each] = 1 / (1 + math.exp(-odds))
+    return [scores.get(each, 0.0) for each in items]
+
+
+def models_used() -> str:
+    return ",".join(f"{name.split('/')[-1]}@{hub.revision(name)[:7]}" for name in (NLI, SBERT))
+
+
+@functools.cache
+def definition() -> str:
+    return f"{models_used()},fit@{file_digest(COEFFICIENTS)[:7]}"

@@ -1,0 +1,96 @@
+import json
+import math
+
+import numpy as np
+import pytest
+from conftest import EXAMPLES, read, write
+
+from neon import metrics
+from neon.bootstrap import estimate
+from neon.runs import Journal
+
+ROWS = read(EXAMPLES / "comve/test.jsonl") + read(EXAMPLES / "esnli/test.jsonl")
+REASONS = [  # model-written, in other words than the references
+    "Trucks are much too big to fit in a cup.",
+    "A hammer is hard and heavy, so it would damage teeth.",
+    "It has to be very cold for snow to fall.",
+    "Babies are not old enough to fill in tax forms.",
+    "Plants sprout from seeds, not from money.",
+    "No bird can live on the moon, which has no atmosphere.",
+    "A sleeping person cannot paint.",
+    "The boys cannot be on the sand and in a classroom at once.",
+    "The animal is either a cat or a dog.",
+    "Someone who climbs a road goes uphill.",
+]
+COUNTED = ["--metrics", "bleu,rouge_l,restated", "--json"]
+
+
+def system(path, explanations=REASONS, rows=ROWS):
+    return write(path, [row | {"explanation": text} for row, text in zip(rows, explanations, strict=True)])
+
+
+def test_values_worked_out_by_hand(cli, tmp_path):
+    row = {"statement": "Cats bark.", "references": ["the cat sat on the mat all day", "a cat sat on the big mat"]}
+    path = system(tmp_path / "a.jsonl", ["the cat sat on the rug"], [row])
+    [scores] = cli.rows("evaluate", path, *COUNTED)
+    assert scores["bleu"] == round(100 * (5 / 6 * 4 / 5 * 3 / 4 * 2 / 3) ** 0.25 * math.exp(1 - 7 / 6), 2)
+    assert scores["rouge_l"] == round(100 * (10 / 14 + 8 / 13) / 2, 2)
+    assert [scores["restated"], *(control["restated"] for control in scores["controls"].values())] == [0, 100, 100]
+    precision, recall = (9 / 12) ** (1 / 1.2), (9 / 15) ** (1 / 1.2)
+    assert cli.rows("evaluate", path, *COUNTED, "--py-rouge")[0]["rouge_l"] == round(
+        200 / (1 / precision + 1 / recall), 2
+    )
+
+
+def test_order_makes_no_difference_and_other_rows_are_refused(cli, tmp_path):
+    first, shuffled = system(tmp_path / "a.jsonl"), system(tmp_path / "b.jsonl", REASONS[::-1], ROWS[::-1])
+    one, other = cli.rows("evaluate", first, shuffled, *COUNTED)
+    assert other.pop("paired")["rouge_l"] == {"difference": 0, "interval": [0, 0], "p": 1}
+    assert one | {"file": ""} == other | {"file": ""}
+    fewer = system(tmp_path / "c.jsonl", REASONS[1:], ROWS[1:])
+    assert "cannot be paired" in cli.error("evaluate", first, fewer, *COUNTED)
+    assert [each["n"] for each in cli.rows("evaluate", first, fewer, *COUNTED, "--unpaired")] == [10, 9]
+    assert "line 1: `explanation` is missing" in cli.error("evaluate", EXAMPLES / "comve/test.jsonl")
+    assert cli("evaluate", first, shuffled, *COUNTED[:2]).count("Control") == 2
+
+
+def test_paired_tests_find_a_real_difference_and_few_false_ones():
+    rng = np.random.default_rng(0)
+
+    def p(shift):
+        base = rng.random((60, 1))
+        return (estimate([base + rng.normal(shift, 0.1, (60, 1))]) - estimate([base])).p
+
+    assert p(0.08) < 0.01
+    assert sum(p(0) < 0.05 for _ in range(40)) <= 5
+
+
+@pytest.mark.downloads
+def test_the_values_are_the_libraries(cli, tmp_path):
+    from benchmarks.scoring import Libraries
+
+    path = system(tmp_path / "a.jsonl")
+    expected = Libraries().score([metrics.item(row) for row in read(path)])
+    [scores] = cli.rows("evaluate", path, "--json", "--metrics", ",".join(expected))
+    assert {name: scores[name] for name in expected} == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.downloads
+def test_an_empty_explanation_scores_zero_and_counts(cli, tmp_path):
+    path = system(tmp_path / "a.jsonl", [" ", ROWS[1]["references"][0]], ROWS[:2])
+    summary = json.loads(cli("evaluate", path, "--json", "--per-row", tmp_path / "rows.jsonl"))
+    empty, perfect = (row["scores"] for row in read(tmp_path / "rows.jsonl"))
+    assert empty == dict.fromkeys(metrics.TITLES, 0)
+    assert (perfect["bleu"], perfect["bertscore"], summary["sbert"], summary["empty"]) == (100, 100, 50, 1)
+
+
+@pytest.mark.downloads
+def test_the_judge_wants_a_true_and_relevant_reason():
+    def judged(explanations):
+        items = [metrics.item(row | {"explanation": text}) for row, text in zip(ROWS, explanations, strict=True)]
+        return estimate(metrics.statistics("judge", [items], Journal(None))).value
+
+    assert judged(REASONS) > 50
+    assert judged(REASONS[1:] + REASONS[:1]) < 20
+    for empty in ("{}", "It is not true that {}", "That is false.", "{} This statement does not make sense."):
+        assert judged([empty.format(row["statement"]) for row in ROWS]) == 0
