@@ -1,0 +1,1 @@
+"""Neon beside its peers. Run with `make bench`."""

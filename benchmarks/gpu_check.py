@@ -1,0 +1,112 @@
+"""Test and time the CUDA path on an OPT with random weights, beside `generate`. Downloads nothing.
+
+    make gpu-check
+    make gpu-check GPU_CHECK='--size tiny --allow-cpu'    # a rehearsal where there is no GPU
+
+A random model never ends its line, and its samples share no tokens, so the times are the token tree's worst case.
+"""
+
+import functools
+import random
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from neon import UserError, cli
+from neon.rows import read_rows
+from neon.templates import PROMPTS
+
+SIZES = {
+    "tiny": (64, 2, 4),
+    "125m": (768, 12, 12),
+    "1.3b": (2048, 24, 32),
+    "6.7b": (4096, 32, 32),
+}  # width, layers, heads
+TOLERANCE = {"float32": 0.01, "float16": 0.1, "8bit": 0.5, "4bit": 1.5}  # in a token's log-probability, on average
+
+
+def save_random_opt(size: str, folder: Path) -> None:
+    import tokenizers
+    import transformers
+
+    trained = tokenizers.ByteLevelBPETokenizer()
+    texts = [path.read_text(encoding="utf-8") for path in sorted(PROMPTS.rglob("*.*"))]
+    trained.train_from_iterator(texts, min_frequency=1, special_tokens=["<s>", "<pad>", "</s>"], show_progress=False)
+    trained.add_tokens([f" word{i}" for i in range(50_272 - trained.get_vocab_size())])
+    trained.save(str(folder / "tokenizer.json"))
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_file=str(folder / "tokenizer.json"), eos_token="</s>"
+    ).save_pretrained(folder)
+    width, layers, heads = SIZES[size]
+    transformers.set_seed(0)
+    config = transformers.OPTConfig(
+        hidden_size=width, ffn_dim=4 * width, num_hidden_layers=layers, num_attention_heads=heads
+    )
+    transformers.OPTForCausalLM(config).half().save_pretrained(folder)
+
+
+def check(name: str, requests: list[Any]) -> None:
+    """Every way of loading must give the log-probabilities of the stock model in float32."""
+    from benchmarks import peers
+    from neon import memory
+    from neon.local import LocalModel
+
+    queries = [(request.prompt, [" The boy is riding a scooter.", " The boy is asleep."]) for request in requests]
+    plain = LocalModel(name)
+    plain.model = peers.stock(name)[0]
+    expected = [
+        logprob
+        for prompt, texts in queries
+        for text in texts
+        for logprob in plain.read_plainly(plain.encode(prompt.text), plain.encode(text))
+    ]
+    del plain
+    ways: dict[str, dict[str, Any]] = {dtype: {"dtype": dtype} for dtype in ("float32", "float16")}
+    ways |= {bits: {"quantize": bits} for bits in ("8bit", "4bit")}
+    if len(memory.gpus()) > 1:
+        ways["float16 over all GPUs"] = {"device_map": "balanced"}
+    for way, options in ways.items():
+        model = LocalModel(name, **options)
+        found = [logprob for query in model.score(queries) for tokens in query for logprob in tokens]
+        gap = sum(abs(one - other) for one, other in zip(found, expected, strict=True)) / len(found)
+        answered = all(completion.text for each in model.complete(requests) for completion in each)
+        print(f"{way}: {model.precision}, log-probabilities differ by {gap:.5f}", flush=True)
+        if not (answered and gap <= TOLERANCE[way.split()[0]]):
+            raise UserError(f"the check failed for {way}")
+
+
+@cli.command
+def main(argv: cli.Argv) -> None:
+    parser = cli.Parser(__doc__)
+    parser.add_argument("--size", choices=list(SIZES), default="1.3b", help="default: %(default)s")
+    parser.add_argument("--rows", type=cli.number(int, 4), default=256, help="default: %(default)s")
+    parser.add_argument("--allow-cpu", action="store_true", help="run even without a GPU")
+    args = parser.parse_args(argv)
+
+    import torch
+
+    from benchmarks import generation, peers
+
+    if not (gpu := torch.cuda.is_available()) and not args.allow_cpu:
+        raise UserError("torch finds no CUDA GPU; to rehearse on the CPU, use --size tiny --allow-cpu")
+    words, rng = (
+        [word for row in read_rows(PROMPTS / "demos.jsonl") for word in row["statement"].split()],
+        random.Random(0),
+    )
+    rows = [{"statement": " ".join(rng.sample(words, rng.randint(5, 11)))} for _ in range(args.rows + 1)]
+    requests, dtype = generation.phase1(rows, None), "float16" if gpu else "float32"
+    with tempfile.TemporaryDirectory() as name:
+        save_random_opt(args.size, Path(name))
+        check(name, requests[:4])
+        engines = [
+            ("Neon", functools.partial(generation.neon, name, dtype), args.rows),
+            ("transformers generate", functools.partial(peers.generate, name, dtype, 80), min(args.rows, 64)),
+        ]
+        lines = [generation.measure(label, engine, requests, count, name)[0] for label, engine, count in engines]
+    generation.show(
+        f"Phase I, random OPT-{args.size}, {dtype}, {torch.cuda.get_device_name() if gpu else 'CPU'}", lines
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,155 @@
+"""Other ways to run the same requests. Each is a context manager that gives a function from requests to texts.
+
+All stop a sample at its first line break, as Neon does, and keep the shared prefix where they are able to.
+"""
+
+import contextlib
+import socket
+import subprocess
+import tempfile
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import openai
+import torch
+import transformers
+
+from neon import UserError, models
+from neon.completion import Request
+from neon.server import NEUTRAL
+
+Complete = Callable[[list[Request]], list[str]]
+
+
+def line_ends(tokenizer: Any) -> list[int]:
+    texts = tokenizer.backend_tokenizer.decode_batch([[token] for token in range(len(tokenizer))])
+    return [tokenizer.eos_token_id, *(token for token, text in enumerate(texts) if "\n" in text)]
+
+
+def sampling(request: Request, tokenizer: Any, ends: list[int]) -> Any:
+    drawn = {"do_sample": True, "top_k": 0, "top_p": request.top_p, "temperature": request.temperature}
+    return transformers.GenerationConfig(
+        max_new_tokens=request.max_tokens,
+        eos_token_id=ends,
+        pad_token_id=tokenizer.eos_token_id,
+        begin_suppress_tokens=ends,
+        **(drawn if request.temperature else {"do_sample": False}),
+    )
+
+
+def stock(name: str, dtype: str = "float32") -> tuple[Any, Any, list[int]]:
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=getattr(torch, dtype)).to(models.device())
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
+    tokenizer.pad_token = tokenizer.eos_token
+    return model, tokenizer, line_ends(tokenizer)
+
+
+@contextlib.contextmanager
+def generate(name: str, dtype: str = "float32", batch_size: int = 16) -> Iterator[Complete]:
+    model, tokenizer, ends = stock(name, dtype)
+
+    def complete(requests: list[Request]) -> list[str]:
+        prompts, texts = [request.prompt.text for request in requests for _ in request.seeds], []
+        for start in range(0, len(prompts), batch_size):
+            inputs = tokenizer(prompts[start : start + batch_size], padding=True, return_tensors="pt").to(model.device)
+            tokens = model.generate(**inputs, generation_config=sampling(requests[0], tokenizer, ends))
+            texts += tokenizer.batch_decode(tokens[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+        return texts
+
+    yield complete
+
+
+@contextlib.contextmanager
+def generate_batch(name: str) -> Iterator[Complete]:
+    model, tokenizer, ends = stock(name)
+
+    def complete(requests: list[Request]) -> list[str]:
+        prompts = [tokenizer.encode(request.prompt.text) for request in requests for _ in request.seeds]
+        paging = transformers.ContinuousBatchingConfig(page_size=32, num_blocks=512, max_batch_tokens=256)
+        outputs = model.generate_batch(prompts, sampling(requests[0], tokenizer, ends), paging)
+        return [tokenizer.decode(output.generated_tokens, skip_special_tokens=True) for output in outputs.values()]
+
+    yield complete
+
+
+@contextlib.contextmanager
+def ctranslate2(name: str) -> Iterator[Complete]:
+    import ctranslate2
+
+    tokenizer = models.tokenizer(name)
+    ends = line_ends(tokenizer)
+    with tempfile.TemporaryDirectory() as folder:
+        ctranslate2.converters.TransformersConverter(name).convert(folder, quantization="float32", force=True)
+        generator = ctranslate2.Generator(folder, compute_type="float32", intra_threads=torch.get_num_threads())
+
+    def complete(requests: list[Request]) -> list[str]:
+        first = requests[0]
+        static = tokenizer.tokenize(first.prompt.shared)
+        results = generator.generate_batch(
+            [tokenizer.tokenize(request.prompt.text)[len(static) :] for request in requests for _ in request.seeds],
+            static_prompt=static or None,
+            max_batch_size=32,
+            max_length=first.max_tokens,
+            min_length=1,
+            end_token=ends,
+            include_prompt_in_result=False,
+            sampling_topk=0 if first.temperature else 1,
+            sampling_topp=first.top_p if first.temperature else 1,
+            sampling_temperature=first.temperature or 1,
+        )
+        return [tokenizer.decode(result.sequences_ids[0]) for result in results]
+
+    yield complete
+
+
+@contextlib.contextmanager
+def served(*command: str | Path) -> Iterator[str]:
+    """Start a server on this machine's loopback, and give its address once it is healthy."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    argv = [*command, "--host", "127.0.0.1", "--port", str(port)]
+    with subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            for _ in range(600):
+                with contextlib.suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health", timeout=5):
+                    break
+                if server.poll() is not None:
+                    raise UserError(f"{command[0]} could not start")
+                time.sleep(0.2)
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            server.kill()
+
+
+@contextlib.contextmanager
+def llama(name: str, gguf: Path, slots: int) -> Iterator[Complete]:
+    end_of_turn = models.tokenizer(name).eos_token_id
+    flags = f"-np {slots} -kvu --cache-ram 0 -fa off -c 8192 -t {torch.get_num_threads()}"
+    with served("llama-server", "-m", gguf, *flags.split()) as url:
+        client = openai.OpenAI(base_url=url, api_key="none")
+
+        def ask(request: Request) -> list[str]:
+            """With `n`, a row's samples share their prompt. It can forbid the end of turn, but no blank line."""
+            response = client.completions.create(
+                model=name,
+                prompt=request.prompt.text,
+                n=len(request.seeds),
+                max_tokens=request.max_tokens,
+                temperature=request.temperature,
+                top_p=request.top_p,
+                stop=["\n"],
+                logit_bias={str(end_of_turn): -100},
+                extra_body=NEUTRAL,
+            )
+            return [choice.text for choice in response.choices]
+
+        def complete(requests: list[Request]) -> list[str]:
+            with ThreadPoolExecutor(max(1, slots // len(requests[0].seeds))) as pool:
+                return [text for texts in pool.map(ask, requests) for text in texts]
+
+        yield complete

@@ -1,0 +1,59 @@
+"""Eight systems scored with the paper's four metrics, beside calling the libraries once for each system."""
+
+import argparse
+from typing import Any
+
+import bert_score
+import numpy as np
+from nltk.translate.bleu_score import corpus_bleu
+from rouge_score.rouge_scorer import RougeScorer
+from sentence_transformers import SentenceTransformer
+
+from benchmarks.timing import timed, versus
+from neon import metrics
+from neon.bootstrap import corpus_score
+from neon.reporting.paper import METRICS
+from neon.rows import read_rows
+from neon.runs import Journal
+
+
+class Libraries:
+    """The tests use it as their oracle. nltk's BLEU has another brevity penalty, so it is timed but not compared."""
+
+    def __init__(self) -> None:
+        self.bert = bert_score.BERTScorer(
+            model_type=metrics.BERT, num_layers=metrics.BERT_LAYER, use_fast_tokenizer=True
+        )
+        self.sbert, self.rouge = SentenceTransformer(metrics.SBERT), RougeScorer(["rougeL"], use_stemmer=True)
+
+    def score(self, items: list[metrics.Item]) -> dict[str, float]:
+        texts, references = [each.explanation for each in items], [list(each.references) for each in items]
+        corpus_bleu([[text.split() for text in each] for each in references], [text.split() for text in texts])
+        vectors = iter(self.sbert.encode([text for each in references for text in each], normalize_embeddings=True))
+        pairs = zip(self.sbert.encode(texts, normalize_embeddings=True), references, strict=True)
+        scores: dict[str, Any] = {
+            "rouge_l": [
+                np.mean([self.rouge.score(r, i.explanation)["rougeL"].fmeasure for r in i.references]) for i in items
+            ],
+            "bertscore": self.bert.score(texts, references)[2].numpy(),
+            "sbert": [max(vector @ next(vectors) for _ in each) for vector, each in pairs],
+        }
+        return {name: 100 * float(np.mean(values)) for name, values in scores.items()}
+
+
+def ours(systems: list[list[metrics.Item]]) -> dict[str, list[float]]:
+    tables = {metric: metrics.statistics(metric, systems, Journal(None)) for metric in METRICS}
+    return {metric: [float(corpus_score(np.mean(table, 0))) for table in each] for metric, each in tables.items()}
+
+
+def run(args: argparse.Namespace) -> None:
+    rows = read_rows(args.data / "comve/test.jsonl", max(1, round(200 * args.scale)))
+    texts = iter(row["references"][0] for row in read_rows(args.data / "comve/train.jsonl"))  # no two systems agree
+    systems = [[metrics.item(row | {"explanation": next(texts)}) for row in rows] for _ in range(8)]
+    libraries = Libraries()
+    ours([systems[0][:1]])  # loads the models
+    seconds, scores = timed(ours, systems)
+    theirs, expected = timed(lambda: [libraries.score(system) for system in systems])
+    gap = max(abs(scores[name][i] - value) for i, each in enumerate(expected) for name, value in each.items())
+    title = f"Scoring 8 systems on {len(rows):,} ComVE rows; the largest difference in a score is {gap:.4f}"
+    versus(title, "Seconds", {"Neon": seconds, "the libraries, once a system": theirs})

@@ -1,0 +1,38 @@
+"""Classifier training beside `Trainer` with the authors' padding to 128 tokens. Both train every layer."""
+
+import argparse
+import contextlib
+import sys
+import tempfile
+from pathlib import Path
+
+import transformers
+
+from benchmarks.timing import timed, versus
+from finetune_classifier import pairs_in
+from neon import models, training
+
+MODEL, BATCH = "FacebookAI/roberta-base", 32
+
+
+def run(args: argparse.Namespace) -> None:
+    pairs = pairs_in(args.data / "comve/train.jsonl", max(16, round(48 * args.scale)))
+    sentences = [(text, label) for _, *both in pairs for label, text in enumerate(both)]
+
+    def trainer(folder: str) -> None:
+        encode = models.tokenizer(MODEL)
+        examples = [{**encode(text, padding="max_length", max_length=128), "label": label} for text, label in sentences]
+        options = {"per_device_train_batch_size": BATCH, "num_train_epochs": 1, "save_strategy": "no", "report_to": []}
+        model = transformers.AutoModelForSequenceClassification.from_pretrained(MODEL)
+        transformers.Trainer(model, transformers.TrainingArguments(folder, **options), train_dataset=examples).train()
+
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
+        theirs, _ = timed(trainer, folder)
+        ours, _ = timed(
+            training.train, MODEL, pairs, training.Schedule(1, BATCH, 1e-5, 0.0, 0), Path(folder, "state"), 1e9
+        )
+    versus(
+        f"Training {MODEL} on {len(sentences)} ComVE sentences, loading included",
+        "Seconds",
+        {"Neon": ours, "Trainer": theirs},
+    )

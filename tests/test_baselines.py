@@ -1,0 +1,58 @@
+import pytest
+from conftest import EXAMPLES, read, write
+
+import baselines
+from neon import corpus
+
+TEST, TRAIN = EXAMPLES / "comve/test.jsonl", EXAMPLES / "comve/train.jsonl"
+
+
+def hints(cli, method, *argv):
+    return [row["instantiations"] for row in cli.rows("baselines", "--method", method, *argv)]
+
+
+def test_ground_truth_needs_and_gives_the_correct_statement(cli):
+    assert hints(cli, "ground-truth", TEST) == [[row["correct"]] for row in read(TEST)]
+    assert "line 1: `correct` is missing" in cli.error("baselines", EXAMPLES / "demo.jsonl", "--method", "ground-truth")
+
+
+def test_random_gives_another_rows_correct_statement(cli):
+    correct = [row["correct"] for row in read(TRAIN)]
+    draws = [hints(cli, "random", TRAIN, "--corpus", TRAIN, "--seed", seed) for seed in range(5)]
+    assert draws[0] != draws[1]
+    for draw in draws:
+        assert all(hint in correct and hint != own for [hint], own in zip(draw, correct, strict=True))
+
+
+def test_same_premise_borrows_instantiations(cli, tmp_path):
+    source = write(
+        tmp_path / "h.jsonl", [{"premise": "A cat naps.", "statement": "x", "instantiations": ["It rests."]}]
+    )
+    assert hints(cli, "same-premise", "--text", "y", "--premise", "A cat naps.", "--corpus", source) == [["It rests."]]
+
+
+@pytest.mark.parametrize("method", ["bm25", pytest.param("sbert", marks=pytest.mark.downloads)])
+def test_retrieval_finds_the_nearest_and_keeps_its_index(cli, tmp_path, monkeypatch, method):
+    monkeypatch.setattr(baselines, "BLOCK", 5)
+    text = tmp_path / "corpus.txt"
+    text.write_text((EXAMPLES / "corpus.txt").read_text())
+    argv = ["--text", "Owls hunt on the moon.", "--corpus", text, "--index", tmp_path / "index", "-n", 2]
+    assert hints(cli, method, *argv) == [["Owls hunt at night.", "The moon has no air."]]
+    built = {path: path.stat().st_mtime_ns for path in (tmp_path / "index").rglob("*.npy")}
+    hints(cli, method, *argv)
+    assert built
+    assert built == {path: path.stat().st_mtime_ns for path in (tmp_path / "index").rglob("*.npy")}
+    text.write_text("Owls never hunt on the moon.\n")
+    assert hints(cli, method, *argv) == [["Owls never hunt on the moon."]]
+
+
+def test_bm25_gives_nothing_where_no_word_matches(cli, tmp_path):
+    for text in ("Zzz qqq", "It is."):
+        assert hints(cli, "bm25", "--text", text, "--corpus", EXAMPLES / "corpus.txt", "--index", tmp_path) == [[]]
+
+
+def test_omcs_is_read_as_published(tmp_path):
+    lines = ["id\ttext\tcreator_id\tcreated_on\tlanguage_id\tactivity_id\tscore", '1\t"Tea is hot\t0\t\ten\t0\t1']
+    lines += ["2\t茶\t0\t\tzh-Hant\t0\t1", "broken", "3\t Ice is  cold\t0\t\ten\t0\t1", "(3 rows)"]
+    (tmp_path / "omcs.txt").write_text("\n".join(lines))
+    assert corpus.sentences(tmp_path / "omcs.txt") == ['"Tea is hot', "Ice is cold"]
