@@ -1,4 +1,4 @@
-"""Does an explanation give a true, relevant reason? A logistic model of people's ratings, over three signals.
+"""Does an explanation give a true, relevant reason? A logistic model of people's ratings, over four signals.
 
 The score is the rating that people are expected to give, from 0 (no) to 1 (yes). `fit_judge.py` fits judge.json.
 """
@@ -16,16 +16,22 @@ from neon.words import stemmer, words
 
 NLI = "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli"
 COEFFICIENTS = Path(__file__).with_name("judge.json")
-SIGNALS = ("support", "near_references", "near_statement")
+SIGNALS = ("support", "near_references", "near_statement", "adds_only_denial")
 DENIAL = """a an the it its it's this that that's is are was were be do does did not no never don't doesn't didn't isn't
 aren't wasn't weren't true untrue false wrong right correct incorrect statement sentence claim case make sense nonsense
 because so just simply"""
 
 
-def gives_no_reason(item: Item) -> bool:
-    """Whether it only copies or denies the statement. "Cannot" counts as more: people often accept it."""
+def adds_only_denial(explanation: str, statement: str) -> bool:
+    """"Cannot" counts as more than denial: people often accept it as a reason."""
     stem = stemmer()
-    return set(map(stem, words(item.explanation))) <= set(map(stem, words(f"{item.statement} {DENIAL}")))
+    return set(map(stem, words(explanation))) <= set(map(stem, words(f"{statement} {DENIAL}")))
+
+
+def gives_no_reason(item: Item) -> bool:
+    """Whether it is the statement word for word, a denial, or both. People rate such an explanation 0.01."""
+    said, statement = (" ".join(words(text)) for text in (item.explanation, item.statement))
+    return adds_only_denial(said.replace(statement, " "), "")
 
 
 def as_sentence(text: str) -> str:
@@ -34,7 +40,7 @@ def as_sentence(text: str) -> str:
 
 
 def signals(items: Sequence[Item]) -> list[list[float]]:
-    """For each item: the log-odds that its references entail rather than contradict it, and two S-BERT cosines."""
+    """Support is the log-odds that the references entail rather than contradict it; nearness is S-BERT's cosine."""
     from neon import models
     from neon.embeddings import sentence_vectors
 
@@ -48,7 +54,7 @@ def signals(items: Sequence[Item]) -> list[list[float]]:
         statement, *references = (
             float(vectors[each.explanation] @ vectors[t]) for t in (each.statement, *each.references)
         )
-        rows.append([odds, max(references), statement])
+        rows.append([odds, max(references), statement, adds_only_denial(each.explanation, each.statement)])
     return rows
 
 
