@@ -3,21 +3,21 @@
     python phase1_generate.py --text "He drinks apple."
     python phase1_generate.py data/comve/test.jsonl -o hints.jsonl --preset paper --demos data/comve/train.jsonl
 
-Adds `instantiations`, best first. The paper's method keeps all -n samples. The default drops those that copy the
-statement or repeat another, so a row may get fewer.
+Adds `instantiations`, best first. The paper's method keeps all -n samples, likeliest first. The default drops those
+that copy the statement, repeat another or are still plainly false, so a row may get fewer, and puts the truest first.
 """
 
 import argparse
 
-from neon import cli, phases, runs
+from neon import cli, phases, plausibility, runs
 from neon.completion import Completion, Request, best_first, seeds_for
 from neon.engine import Engine
-from neon.rows import Row, input_rows, text_of
-from neon.templates import ROW_SLOTS, row_values
+from neon.rows import Row, input_rows
+from neon.templates import ROW_SLOTS, Demonstrations, row_values
 from neon.words import words
 
 MAX_TOKENS = {"comve": 25, "esnli": 40}  # Section 3.1
-SHOTS = 16
+STILL_FALSE = -0.5  # log-odds of being true, below which an instantiation is dropped
 
 
 def max_tokens(args: argparse.Namespace, row: Row) -> int:
@@ -35,37 +35,49 @@ def useful(statement: str, completions: list[Completion]) -> list[Completion]:
     return [completion for completion in distinct.values() if not completion.cut] or list(distinct.values())
 
 
+def truest_first(completions: list[Completion], odds: list[float]) -> list[Completion]:
+    """The best one stays even if it seems false: it still shows where the model would edit."""
+    order = sorted(range(len(completions)), key=lambda i: -odds[i])
+    return [completions[i] for i in order if i == order[0] or odds[i] >= STILL_FALSE]
+
+
 @cli.command
 def main(argv: cli.Argv) -> None:
     parser = cli.Parser(__doc__, cli.ROW_FLAGS + cli.PROMPT_FLAGS + cli.MODEL_FLAGS)
-    parser.add_argument("-n", type=cli.number(int, 1, 100), default=5, help="instantiations a row (default: 5)")
+    parser.add_argument("-n", type=cli.number(int, 1, 100), default=5, help="samples a row (default: 5)")
     parser.add_argument("--fresh-demos", action="store_true", help="draw demonstrations anew for each row (slow)")
-    parser.set_defaults(temperature=1.0, shots=SHOTS)
+    parser.set_defaults(temperature=1.0)
     args = parser.parse_args(argv)
     rows = input_rows(args)
-    prompts, engine = phases.Prompts(args, ROW_SLOTS, args.shots), Engine(args)
+    prompts, engine = phases.Prompts(args, ROW_SLOTS), Engine(args)
 
-    def request(row: Row) -> tuple[Request, int]:
-        demos = prompts.for_row(row, args.template or phases.bundled(args, row, "phase1"))
-        prompt, dropped = engine.prompt(row, row_values(row), demos, max_tokens(args, row))
-        seeds = seeds_for(row, args.seed, args.n)
-        return Request(
-            prompt, max_tokens(args, row), seeds, args.temperature, args.top_p, demos.template.labels
-        ), dropped
+    def demos(row: Row) -> Demonstrations:
+        return prompts.for_row(row, args.template or phases.bundled(args, row, "phase1"))
+
+    def request(row: Row) -> Request:
+        seeds: tuple[int | None, ...] = seeds_for(row, args.seed, args.n)
+        if not args.preset:
+            seeds = (None, *seeds[:-1])  # the greedy one is most often true
+        return engine.request(row, row_values(row), demos(row), max_tokens(args, row), seeds)
 
     def compute(batch: list[Row]) -> list[runs.Result]:
-        requests, dropped = zip(*map(request, batch), strict=True)
-        results = []
-        for row, samples, lost in zip(batch, engine.complete(list(requests)), dropped, strict=True):
-            kept = best_first(samples) if args.preset else useful(row["statement"], best_first(samples))
-            fields = {"instantiations": [completion.text for completion in kept]}
-            results.append(runs.Result(fields, phases.degraded(kept, lost), engine.precision))
-        return results
+        requests = [request(row) for row in batch]
+        kept = [best_first(samples) for samples in engine.complete(requests)]
+        if not args.preset:
+            kept = [useful(row["statement"], samples) for row, samples in zip(batch, kept, strict=True)]
+            odds = plausibility.odds(engine, prompts, batch, [[sample.text for sample in each] for each in kept])
+            kept = list(map(truest_first, kept, odds))
+        return [
+            runs.Result(
+                {"instantiations": [sample.text for sample in each]}, phases.degraded(sent, each), engine.precision
+            )
+            for sent, each in zip(requests, kept, strict=True)
+        ]
 
     def key(row: Row) -> object:
-        return text_of(row), prompts.key(row, args.template or phases.bundled(args, row, "phase1"))
+        return phases.prompt_key(row, [demos(row)] + ([] if args.preset else [plausibility.question(prompts, row)]))
 
-    phases.run(__file__, args, rows, engine, prompts, key, lambda row: request(row)[0].prompt.text, compute)
+    phases.run(__file__, args, rows, engine, prompts, key, lambda row: [request(row)], compute)
 
 
 if __name__ == "__main__":

@@ -3,64 +3,112 @@
     python phase1_generate.py --text "He drinks apple." | python phase2_explain.py
     python phase2_explain.py hints.jsonl -o neon.jsonl --preset paper
 
-Adds `explanation`, the `prompt` as sent, and `conflict`: the words of the statement where it goes wrong.
+Adds `conflict` (the words where the statement goes wrong), `explanation` and the `prompt` that gave it. With --preset
+paper or --template, a row gets one prompt and one answer. The default pools answers written with and without hints and
+picks one. Without the preset, `seems_true` flags a statement that the model believes, and its explanation is hedged.
 """
 
-from pathlib import Path
+from collections.abc import Sequence
 
-from neon import UserError, cli, phases, runs
-from neon.completion import Request, seeds_for
+from neon import UserError, cli, phases, plausibility, runs
+from neon.completion import Completion, Request, seeds_for
 from neon.conflict import conflict
 from neon.engine import Engine
 from neon.rows import Row, input_rows, text_of, tidy
-from neon.templates import HINT_SLOTS, ROW_SLOTS, row_values
+from neon.templates import HINT_SLOTS, ROW_SLOTS, Demonstrations, row_values
+from neon.words import content, new_words
+
+SEEMS_TRUE = 1.0  # log-odds; docs/results.md has what it catches and costs
+HEDGE = "Possibly true. If not: "
+
+
+def merit(
+    answer: Completion, others: Sequence[Completion], statement: str, conflicting: list[str]
+) -> tuple[bool, bool, float]:
+    """First, a whole sentence that adds a word. Then one that others agree with, names the conflict, and is likely."""
+    from neon.overlap import rouge_l
+
+    named = content(" ".join(conflicting))
+    agreement = rouge_l(answer.text, [other.text for other in others]) if others else 0.0
+    mention = len(named & content(answer.text)) / max(1, len(named))
+    score = round(agreement + 0.3 * mention + 0.2 * (answer.logprob or 0.0), 4)
+    return bool(answer.text) and not answer.cut, bool(new_words(answer.text, statement)), score
+
+
+def best(answers: list[Completion], statement: str, conflicting: list[str]) -> int:
+    if len(answers) == 1:
+        return 0
+    return max(
+        range(len(answers)), key=lambda i: merit(answers[i], answers[:i] + answers[i + 1 :], statement, conflicting)
+    )
 
 
 @cli.command
 def main(argv: cli.Argv) -> None:
     parser = cli.Parser(__doc__, cli.ROW_FLAGS + cli.PROMPT_FLAGS + cli.MODEL_FLAGS)
     parser.add_argument(
-        "-n", type=cli.number(int, 0), help="instantiations to use: 0 is Original, 1 is Top-1 (default: 5)"
+        "-n", type=cli.number(int, 0), help="hints in a prompt: 0 is Original, 1 is Top-1 (pool: 2; else 5)"
     )
-    parser.set_defaults(temperature=0.0, max_tokens=30, shots=16)
+    parser.add_argument(
+        "--samples", type=cli.number(int, 0, 100), default=3, help="sampled answers in the pool (default: 3)"
+    )
+    parser.set_defaults(max_tokens=30)
     args = parser.parse_args(argv)
-    rows = input_rows(args, need=["instantiations"] if args.n or (args.preset and args.n is None) else [])
-    args.n = 5 if args.n is None else args.n
-    prompts = phases.Prompts(args, ROW_SLOTS + HINT_SLOTS, args.shots)
-    if args.template and not args.n and prompts.template(args.template).uses(*HINT_SLOTS):
+    prompts, pooled = phases.Prompts(args, ROW_SLOTS + HINT_SLOTS), not (args.preset or args.template)
+    needs_hints = prompts.template(args.template).uses(*HINT_SLOTS) if args.template else args.preset and args.n != 0
+    if needs_hints and args.n == 0:
         raise UserError(f"{args.template} has a slot for hints, and -n 0 gives none")
+    rows = input_rows(args, need=["instantiations"] if needs_hints or args.n else [])
+    args.n = (2 if pooled else 5) if args.n is None else args.n
+    args.temperature = (0.8 if pooled else 0.0) if args.temperature is None else args.temperature
     engine = Engine(args)
 
-    def hints(row: Row) -> list[str]:
-        return list(filter(None, map(tidy, row.get("instantiations") or [])))[: args.n]
+    def instantiations(row: Row) -> list[str]:
+        return list(filter(None, map(tidy, row.get("instantiations") or []))) if args.n else []
 
-    def template(row: Row) -> Path:
-        return args.template or phases.bundled(args, row, "neon" if hints(row) else "original")
+    def templates(row: Row) -> list[Demonstrations]:
+        names = ["neon"] if instantiations(row) else []
+        if not pooled:
+            return [prompts.for_row(row, args.template or phases.bundled(args, row, (*names, "original")[0]))]
+        # Demonstrations with hints are twice as long, so half as many are shown.
+        return [
+            prompts.for_row(row, phases.bundled(args, row, n), 0.5 if n == "neon" else 1) for n in ("original", *names)
+        ]
 
-    def request(row: Row) -> tuple[Request, int]:
-        demos = prompts.for_row(row, template(row))
-        values = row_values(row, hints(row), conflict(text_of(row)[1], hints(row)))
-        prompt, dropped = engine.prompt(row, values, demos, args.max_tokens)
-        seeds = seeds_for(row, args.seed, 1)
-        return Request(prompt, args.max_tokens, seeds, args.temperature, args.top_p, demos.template.labels), dropped
+    def requests(row: Row) -> list[Request]:
+        values = row_values(row, instantiations(row)[: args.n], conflict(text_of(row)[1], instantiations(row)))
+        seeds = (
+            [(None, *seeds_for(row, args.seed, args.samples)), (None,)] if pooled else [seeds_for(row, args.seed, 1)]
+        )
+        return [
+            engine.request(row, values, demos, args.max_tokens, s)
+            for demos, s in zip(templates(row), seeds, strict=False)
+        ]
+
+    def explain(row: Row, pool: list[tuple[Request, Completion]], odds: float | None) -> runs.Result:
+        statement = text_of(row)[1]
+        conflicting = conflict(statement, instantiations(row))
+        sent, answer = pool[best([answer for _, answer in pool], statement, conflicting)]
+        flag = {} if odds is None else {"seems_true": odds > SEEMS_TRUE}
+        text = HEDGE + answer.text if flag.get("seems_true") else answer.text
+        fields = {"conflict": conflicting, **flag, "explanation": text, "prompt": sent.prompt.text}
+        unhinted = {"rows with no instantiation": int(bool(args.n) and not instantiations(row))}
+        return runs.Result(fields, phases.degraded(sent, [answer]) | unhinted, engine.precision)
 
     def compute(batch: list[Row]) -> list[runs.Result]:
-        requests, dropped = zip(*map(request, batch), strict=True)
-        results = []
-        for row, sent, [answer], lost in zip(batch, requests, engine.complete(list(requests)), dropped, strict=True):
-            fields = {
-                "conflict": conflict(text_of(row)[1], hints(row)),
-                "explanation": answer.text,
-                "prompt": sent.prompt.text,
-            }
-            degraded = phases.degraded([answer], lost) | {"rows with no instantiation": int(args.n and not hints(row))}
-            results.append(runs.Result(fields, degraded, engine.precision))
-        return results
+        sent = [requests(row) for row in batch]
+        answers = iter(engine.complete([request for each in sent for request in each]))
+        pools = [[(request, answer) for request in each for answer in next(answers)] for each in sent]
+        if args.preset:
+            return [explain(row, pool, None) for row, pool in zip(batch, pools, strict=True)]
+        odds = plausibility.odds(engine, prompts, batch, [[row["statement"]] for row in batch])
+        return [explain(row, pool, own) for row, pool, [own] in zip(batch, pools, odds, strict=True)]
 
     def key(row: Row) -> object:
-        return text_of(row), hints(row), prompts.key(row, template(row))
+        used = templates(row) + ([] if args.preset else [plausibility.question(prompts, row)])
+        return instantiations(row), pooled, phases.prompt_key(row, used)
 
-    phases.run(__file__, args, rows, engine, prompts, key, lambda row: request(row)[0].prompt.text, compute)
+    phases.run(__file__, args, rows, engine, prompts, key, requests, compute)
 
 
 if __name__ == "__main__":

@@ -135,17 +135,16 @@ def llama(name: str, gguf: Path, slots: int) -> Iterator[Complete]:
 
         def ask(request: Request) -> list[str]:
             """With `n`, a row's samples share their prompt. It can forbid the end of turn, but no blank line."""
-            response = client.completions.create(
-                model=name,
-                prompt=request.prompt.text,
-                n=len(request.seeds),
-                max_tokens=request.max_tokens,
-                temperature=request.temperature,
-                top_p=request.top_p,
-                stop=["\n"],
-                logit_bias={str(end_of_turn): -100},
-                extra_body=NEUTRAL,
-            )
+            body = {
+                "prompt": request.prompt.text,
+                "n": len(request.seeds),
+                "max_tokens": request.max_tokens,
+                "temperature": request.temperature,
+                "top_p": request.top_p,
+                "stop": ["\n"],
+                "logit_bias": {str(end_of_turn): -100},
+            }
+            response = client.post("/completions", body=body | NEUTRAL, cast_to=openai.types.Completion)
             return [choice.text for choice in response.choices]
 
         def complete(requests: list[Request]) -> list[str]:

@@ -56,7 +56,7 @@ FLAGS: dict[str, dict[str, Any]] = {
     "--model": {"help": f"a Hugging Face name or a folder (default: {DEFAULT_MODEL}, or the server's)"},
     "--template": {"type": Path, "metavar": "FILE", "help": "a prompt with {slots}; see prompts/"},
     "--demos": {"type": Path, "metavar": "FILE", "help": "rows to draw demonstrations from"},
-    "--shots": {"type": number(int, 0), "metavar": "K", "help": "demonstrations in a prompt (default: %(default)s)"},
+    "--shots": {"type": number(int, 0), "default": 16, "metavar": "K", "help": "demonstrations (default: 16)"},
     "--temperature": {"type": number(float, 0), "metavar": "T", "help": "0 is greedy"},
     "--top-p": {"type": number(float, 1e-6, 1), "default": 0.9, "metavar": "P", "help": "nucleus size (default: 0.9)"},
     "--max-tokens": {"type": number(int, 1), "metavar": "N", "help": "the longest completion"},

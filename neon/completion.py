@@ -15,6 +15,7 @@ class Request:
     temperature: float = 1.0
     top_p: float = 0.9
     stops: tuple[str, ...] = ()
+    dropped: int = 0  # demonstrations that did not fit
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from neon.words import FUNCTION_WORDS, WORD, changed, words
 
-SHARE = 0.35  # of a statement's words, at most
+SHARE = 0.45  # of a statement's words, at most; a third are marked on average
 
 
 def conflict(statement: str, instantiations: Sequence[str]) -> list[str]:

@@ -24,6 +24,7 @@ def show(rows: list[Row]) -> None:
                 statement.append(piece if console.is_terminal else f"[{piece}]", "red underline")
         table = Table.grid(padding=(0, 2))
         table.add_column(style="dim", width=11)
+        table.add_column(overflow="fold")
         if row.get("premise"):
             table.add_row("premise", Text(printable(row["premise"])))
         table.add_row("statement", statement)

@@ -2,7 +2,6 @@
 
 import argparse
 import functools
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -10,13 +9,11 @@ from neon import UserError, hub
 from neon.cli import DEFAULT_MODEL
 from neon.completion import Completion, Request
 from neon.rows import Row
-from neon.templates import Demonstrations, Prompt, Values
+from neon.templates import Demonstrations, Values
 
 if TYPE_CHECKING:
     from neon.local import LocalModel
     from neon.server import Server
-
-Query = tuple[Prompt, Sequence[str]]  # a prompt, and continuations of it to be scored
 
 
 class Engine:
@@ -53,23 +50,20 @@ class Engine:
     def batch_size(self) -> int:
         return 256 if self.server or hub.may_have_gpu() else 64
 
-    def prompt(self, row: Row, values: Values, demos: Demonstrations, reserve: int) -> tuple[Prompt, int]:
-        """The row's prompt, and how many demonstrations had to go to leave `reserve` tokens of the context."""
-        shown = demos.for_row(row)
+    def request(
+        self, row: Row, values: Values, demos: Demonstrations, max_tokens: int, seeds: tuple[int | None, ...] = (None,)
+    ) -> Request:
+        """The row's request, without as many of its last demonstrations as would overrun the context."""
+        shown, args = demos.for_row(row), self.args
         for dropped in range(len(shown) + 1):
             prompt = demos.template.prompt(values, shown, dropped)
-            if self.args.server or (length := len(self.local.encode(prompt.text))) + reserve <= self.local.context:
-                return replace(prompt, shared="") if demos.fresh else prompt, dropped
+            if args.server or (length := len(self.local.encode(prompt.text))) + max_tokens <= self.local.context:
+                prompt = replace(prompt, shared="") if demos.fresh and shown else prompt
+                return Request(prompt, max_tokens, seeds, args.temperature, args.top_p, demos.template.labels, dropped)
         raise UserError(
-            f"row {row['id']}: its prompt of {length:,} tokens and {reserve:,} more for the answer "
+            f"row {row['id']}: its prompt of {length:,} tokens and {max_tokens:,} more for the answer "
             f"pass the limit of {self.local.context:,} of {self.name}"
         )
 
     def complete(self, requests: list[Request]) -> list[list[Completion]]:
         return (self.server or self.local).complete(requests)
-
-    def score(self, queries: list[Query]) -> list[list[float]] | None:
-        """The log-probability of each continuation. None from a server: the protocol has no portable way to ask."""
-        if self.server:
-            return None
-        return [[sum(tokens) for tokens in query] for query in self.local.score(queries)]

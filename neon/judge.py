@@ -23,7 +23,7 @@ because so just simply"""
 
 
 def adds_only_denial(explanation: str, statement: str) -> bool:
-    """"Cannot" counts as more than denial: people often accept it as a reason."""
+    """ "Cannot" counts as more than denial: people often accept it as a reason."""
     stem = stemmer()
     return set(map(stem, words(explanation))) <= set(map(stem, words(f"{statement} {DENIAL}")))
 

@@ -1,15 +1,17 @@
 """What the two phases share: choosing a row's template and demonstrations, and running or showing its prompts."""
 
 import argparse
-import functools
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from neon import runs
-from neon.completion import Completion
+from neon.completion import Completion, Request
 from neon.engine import Engine
 from neon.rows import Row, text_of
 from neon.templates import PROMPTS, Demonstrations, Template
+
+SETTINGS = ("preset", "n", "samples", "seed", "temperature", "top_p", "max_tokens", "shots", "fresh_demos")
 
 
 def task(row: Row) -> str:
@@ -24,33 +26,37 @@ def bundled(args: argparse.Namespace, row: Row, name: str) -> Path:
 class Prompts:
     """The templates of one run, each read once, with their demonstrations."""
 
-    def __init__(self, args: argparse.Namespace, slots: Sequence[str], shots: int) -> None:
+    def __init__(self, args: argparse.Namespace, slots: Sequence[str]) -> None:
+        self.args, self.slots = args, slots
         self.templates: dict[Path, Template] = {}
-        self.slots = slots
-        fresh = getattr(args, "fresh_demos", False)
-        self.demos = functools.cache(
-            lambda path, premise: Demonstrations(self.templates[path], args.demos, premise, shots, args.seed, fresh)
-        )
+        self.demos: dict[tuple[Path, str], Demonstrations] = {}
 
     def template(self, path: Path) -> Template:
         if path not in self.templates:
             self.templates[path] = Template.load(path, self.slots)
         return self.templates[path]
 
-    def for_row(self, row: Row, path: Path) -> Demonstrations:
+    def for_row(self, row: Row, path: Path, share: float = 1) -> Demonstrations:
+        """The template at `path`, with that share of --shots of the demonstrations that suit the row."""
         self.template(path).check(row)
-        return self.demos(path, task(row) == "esnli")
+        if (key := (path, task(row))) not in self.demos:
+            args, fresh = self.args, getattr(self.args, "fresh_demos", False)
+            count = math.ceil(args.shots * share)
+            self.demos[key] = Demonstrations(
+                self.templates[path], args.demos, task(row) == "esnli", count, args.seed, fresh
+            )
+        return self.demos[key]
 
-    def key(self, row: Row, path: Path) -> object:
-        """All of a prompt but the row's own values. An edit to a file thus reruns only the rows that use it."""
-        demos = self.for_row(row, path)
-        return demos.template.provenance["digest"], demos.for_row(row)
+
+def prompt_key(row: Row, used: Sequence[Demonstrations]) -> object:
+    """What decides a row's prompts. An edit to a file thus reruns only the rows that use it."""
+    return text_of(row), [(demos.template.digest, demos.for_row(row)) for demos in used]
 
 
-def degraded(completions: Sequence[Completion], dropped: int) -> dict[str, int]:
+def degraded(request: Request, completions: Sequence[Completion]) -> dict[str, int]:
     counts = {
-        "demonstrations dropped to fit the context": dropped,
-        "rows that lost demonstrations": int(dropped > 0),
+        "demonstrations dropped to fit the context": request.dropped,
+        "rows that lost demonstrations": int(request.dropped > 0),
         "completions cut at the token limit": sum(completion.cut for completion in completions),
         "empty completions": sum(not completion.text for completion in completions),
     }
@@ -64,23 +70,22 @@ def run(
     engine: Engine,
     prompts: Prompts,
     key: Callable[[Row], object],
-    prompt: Callable[[Row], str],
+    requests: Callable[[Row], list[Request]],
     compute: Callable[[list[Row]], list[runs.Result]],
 ) -> None:
     for row in rows:
         key(row)  # reads and checks every template and demonstration in use, before any model is looked up
     if args.show_prompts:
         for row in runs.take_shard(rows, args)[0]:
-            print(f"--- row {row['id']} ---\n{prompt(row)}\n")
+            for request in requests(row):
+                print(f"--- row {row['id']} ---\n{request.prompt.text}\n")
         return
-    settings = {
-        name: getattr(args, name) for name in ("preset", "n", "seed", "temperature", "top_p", "max_tokens", "shots")
-    }
+    settings = {name: getattr(args, name) for name in SETTINGS if name in args}
     provenance = {
-        "templates": [template.provenance for template in prompts.templates.values()],
+        "templates": {path.name: template.digest for path, template in prompts.templates.items()},
         "demos": args.demos and args.demos.name,
     }
     stage = runs.Stage(
-        script, {"model": engine.identity, **settings}, key, compute, engine.batch_size, prompt, provenance
+        script, {"model": engine.identity, **settings}, key, compute, engine.batch_size, requests, provenance
     )
     runs.run(stage, rows, args)

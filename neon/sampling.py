@@ -26,8 +26,16 @@ class Vocabulary:
         return str(self.tokenizer.backend_tokenizer.decode(tokens, skip_special_tokens=True))
 
     @functools.cached_property
+    def texts(self) -> list[str]:
+        return list(self.tokenizer.backend_tokenizer.decode_batch([[token] for token in range(self.size)]))
+
+    @functools.cached_property
     def blanks(self) -> list[int]:
-        return [token for token in range(self.size) if not self.decode([token]).strip()]
+        return [token for token, text in enumerate(self.texts) if not text.strip()]
+
+    @functools.cached_property
+    def line_breaks(self) -> list[int]:
+        return [token for token in self.blanks if "\n" in self.texts[token]]
 
 
 class Sample:
@@ -43,11 +51,12 @@ class Sample:
         return self.ended or len(self.tokens) == self.request.max_tokens
 
     def banned(self) -> list[int]:
-        """An answer may not be empty."""
+        """An answer may not be empty. After a label, a line break would skip it and begin the next example."""
         if self.text:
             return []
-        out_of_blanks = len(self.tokens) >= min(MAX_BLANKS, self.request.max_tokens - 1)
-        return self.vocabulary.ends + (self.vocabulary.blanks if out_of_blanks else [])
+        if len(self.tokens) >= min(MAX_BLANKS, self.request.max_tokens - 1):
+            return self.vocabulary.ends + self.vocabulary.blanks
+        return self.vocabulary.ends + (self.vocabulary.line_breaks if self.request.stops else [])
 
     def take(self, token: int, logprob: float) -> None:
         self.tokens.append(token)

@@ -58,29 +58,33 @@ class Server:
 
     def failure(self, cause: object) -> UserError:
         words = f"{cause} {getattr(cause, '__cause__', None) or ''}"
+        if isinstance(cause, openai.APIStatusError):
+            words = f"status {cause.status_code}: {cause.body}"
         return UserError(f"{self.url}: {(words.replace(self.key, '[key]') if self.key else words)[:500]}")
 
     def ask(self, request: Request, seed: int | None, insist: bool) -> Completion:
         """One completion a call: servers disagree on `n` and on lists of prompts."""
         extras = {} if self.strict else NEUTRAL | (INSIST if insist else {})
+        body = {
+            "model": self.model,
+            "prompt": SPECIAL.sub("<\u200b", request.prompt.text),
+            "max_tokens": request.max_tokens,
+            "temperature": 0 if seed is None else request.temperature,
+            "top_p": request.top_p,
+            "seed": seed or 0,
+            "frequency_penalty": 0,
+            "presence_penalty": 0,
+            "logprobs": 1,
+            **({} if insist else {"stop": ["\n"]}),
+        }
         try:
-            response = self.client.completions.create(
-                model=self.model,
-                prompt=SPECIAL.sub("<\u200b", request.prompt.text),
-                max_tokens=request.max_tokens,
-                temperature=0 if seed is None else request.temperature,
-                top_p=request.top_p,
-                seed=seed or 0,
-                frequency_penalty=0,
-                presence_penalty=0,
-                logprobs=1 if len(request.seeds) > 1 else openai.omit,
-                stop=openai.omit if insist else ["\n"],
-                extra_body=extras,
-            )
+            response = self.client.post("/completions", body=body | extras, cast_to=openai.types.Completion)
+        except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
+            if not any(name in str(error.body) for name in extras):
+                raise self.failure(error) from None
+            self.strict = True
+            return self.ask(request, seed, insist)
         except (openai.APIError, ValueError) as error:
-            if getattr(error, "status_code", None) in (400, 422) and any(name in str(error) for name in extras):
-                self.strict = True
-                return self.ask(request, seed, insist)
             raise self.failure(error) from None
         choices = getattr(response, "choices", None) or []
         if len(choices) != 1 or not isinstance(choices[0].text, str) or choices[0].finish_reason in ("error", "abort"):

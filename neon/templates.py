@@ -1,5 +1,6 @@
 """Prompt files: plain text with {slots}, and a {demos}...{/demos} part that is repeated for each demonstration."""
 
+import functools
 import os
 import random
 import re
@@ -52,6 +53,7 @@ def demo_values(demo: Row, number: int) -> Values:
     return shown | {"number": str(number)} | {name: tidy(demo.get(name)) for name in ("correct", "explanation")}
 
 
+@functools.cache
 def slots_in(text: str) -> set[str]:
     return {match[1] for match in SLOT.finditer(text) if match[1]}
 
@@ -92,11 +94,11 @@ class Template:
     def uses(self, *slots: str) -> bool:
         return not slots_in(self.head + self.tail).isdisjoint(slots)
 
-    @property
-    def provenance(self) -> dict[str, str]:
-        return {"file": self.path.name, "digest": digest(self.head, self.demo, self.tail)}
+    @functools.cached_property
+    def digest(self) -> str:
+        return digest(self.head, self.demo, self.tail)
 
-    @property
+    @functools.cached_property
     def labels(self) -> tuple[str, ...]:
         """Such as "Incorrect statement:". A completion that writes one has run on into another example."""
         text = "\n".join((self.head, self.demo, self.tail))

@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 import pytest
-import torch
+from accelerate import Accelerator
 from conftest import command, meta, read, write
 
 from neon import models
@@ -33,15 +33,15 @@ def test_it_learns_scores_and_filters(cli, train, tmp_path):
 
 def test_an_interrupted_run_ends_on_the_same_weights(cli, train, tmp_path, monkeypatch):
     cli(*train, "--frozen", 0.5, "-o", tmp_path / "whole")
-    clip, calls = torch.nn.utils.clip_grad_norm_, []
+    backward, calls = Accelerator.backward, []
 
     def interrupted(*arguments, **options):
         calls.append(None)
         if len(calls) == 17:
             raise KeyboardInterrupt
-        return clip(*arguments, **options)
+        return backward(*arguments, **options)
 
-    monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", interrupted)
+    monkeypatch.setattr(Accelerator, "backward", interrupted)
     argv = [*train, "--frozen", 0.5, "--save-every", 0, "-o", tmp_path / "resumed"]
     with pytest.raises(SystemExit):
         cli(*argv)
