@@ -18,7 +18,11 @@ GPT2 = openai-community/gpt2
 
 ifeq ($(PROFILE),paper)
   MODEL = facebook/opt-66b
-  SIZES = $(GPT2)-medium $(GPT2)-large $(GPT2)-xl $(addprefix facebook/opt-,2.7b 6.7b 13b 30b) $(MODEL)
+  # Smallest first, and no larger than MODEL. A model that is not on the ladder is taken to be the largest.
+  LADDER = $(filter %/opt-125m %/opt-350m,$(MODEL)) $(GPT2)-medium $(GPT2)-large $(filter %/opt-1.3b,$(MODEL)) \
+    $(GPT2)-xl $(addprefix facebook/opt-,2.7b 6.7b 13b 30b)
+  below = $(if $(filter-out $(MODEL),$(firstword $1)),$(firstword $1) $(call below,$(wordlist 2,99,$1)))
+  SIZES = $(call below,$(LADDER)) $(MODEL)
   LIMIT =
   SEEDS = 0 1 2
   CGMH = --preset paper
@@ -27,9 +31,9 @@ ifeq ($(PROFILE),paper)
 else ifeq ($(PROFILE),cpu)
   MODEL = $(GPT2)
   SIZES = $(GPT2) $(GPT2)-medium $(GPT2)-large
-  LIMIT = 40
+  LIMIT = 30
   SEEDS = 0
-  CGMH = --mlm FacebookAI/roberta-base --lm $(GPT2) --steps 10
+  CGMH = --mlm FacebookAI/roberta-base --lm $(GPT2) --steps 10 --chains 3
   CLASSIFIER_esnli = FacebookAI/roberta-base
   TRAIN_esnli = --limit 600 --batch-size 16
 else ifeq ($(PROFILE),smoke)
@@ -50,6 +54,10 @@ RUN = $(RUNS)/$(PROFILE)
 comma = ,
 seeds = $(subst $(comma), ,$(SEEDS))
 first_seed = $(firstword $(seeds))
+short = $(notdir $(1:%/=%))
+ifneq ($(words $(sort $(MODEL) $(SIZES))),$(words $(sort $(call short,$(MODEL) $(SIZES)))))
+  $(error two of MODEL and SIZES end in the same name, and would share their output files)
+endif
 
 # ---- The grid. A cell is MODEL@TASK@NAME@SEED: a system's explanations, or a source's hints.
 
@@ -90,12 +98,12 @@ task = $(word 2,$(subst @, ,$1))
 name = $(word 3,$(subst @, ,$1))
 seed = $(word 4,$(subst @, ,$1))
 system = $(word $2,$(system_$(name)))
-cell_file = $(RUN)/$(notdir $(patsubst %/,%,$(model)))/$(task)/$(name).seed$(seed).jsonl
-hints_file = $(RUN)/hints/$(notdir $(patsubst %/,%,$(model)))/$(task)/$(name).seed$(seed).jsonl
+cell_file = $(RUN)/$(call short,$(model))/$(task)/$(name).seed$(seed).jsonl
+hints_file = $(RUN)/hints/$(call short,$(model))/$(task)/$(name).seed$(seed).jsonl
 test_rows = $(DATA)/$(if $(filter entailment,$(task)),esnli/test_entailment,$(task)/test).jsonl $(addprefix --limit ,$(LIMIT))
 train_rows = $(DATA)/$(task)/train.jsonl
-classifier = $(RUNS)/classifiers/$(notdir $(CLASSIFIER_$1))/$1
-engine = --model $(model) $(if $(filter $(MODEL),$(model)),$(addprefix --server ,$(SERVER)) $(addprefix --quantize ,$(QUANTIZE)))
+classifier = $(RUN)/classifiers/$1
+engine = --model $(model) $(or $(if $(filter $(MODEL),$(model)),$(addprefix --server ,$(SERVER))),$(addprefix --quantize ,$(QUANTIZE)))
 
 # The hints that the cell $1 is made from. Those that need no language model are shared by all models.
 MODEL_FREE = random bm25 sbert ground-truth cgmh
@@ -157,7 +165,8 @@ $(GRID): $(READY) $(if $(filter data,$(DATA)),$(if $(SOURCE),data,data/omcs.txt)
 	$(call plan,train,$(sort $(foreach c,$(classified),$(call task,$(c)))))
 	$(call plan,classify,$(classified))
 	$(call plan,phase2,$(sort $(CELLS_$@)))
-	@echo report.py -o $(RUN)/$@ --main $(notdir $(MODEL:%/=%)) --scores $(RUN)/scores $(REPORT) \
+	@echo report.py -o $(RUN)/$@ --scores $(RUN)/scores --sizes $(call short,$(SIZES)) \
+	  $(if $(filter-out sizes,$@),--main $(call short,$(MODEL))) \
 	  $(foreach c,$(CELLS_$@),$(call cell_file,$(c))) --scored $(foreach c,$(SCORED_$@),$(call hints_file,$(c))) >> $(RUN)/$@.plan
 	@$(PY) run_jobs.py $(RUN)/$@.plan
 

@@ -103,7 +103,8 @@ def step(source: Source, state: State, beta: float, rng: random.Random) -> Gener
 
 def chain(source: Source, steps: int, seed: int) -> Generator[Question, Any, dict[State, float]]:
     """The states that one chain visits, with their fluency. The target sharpens as in the authors' runs."""
-    rng, state, visited = random.Random(seed), source.words, {}
+    rng, state = random.Random(seed), source.words
+    visited = {state: (yield "fluency", state)}
     for t in range(steps):
         state = yield from step(source, state, 0.95 ** -(t // 5), rng)
         visited[state] = yield "fluency", state
@@ -132,18 +133,21 @@ def run_together(chains: Sequence[tuple[Source, Generator[Question, Any, Any]]],
 
 
 def best(source: Source, visited: dict[State, float], count: int) -> list[str]:
-    """Distinct sentences other than the source. One that keeps all its content words cannot have mended it."""
+    """Distinct sentences that are new and, if there are any such, no less fluent than the source."""
     original = " ".join(source.words)
+    # Scaled to the source's length, the stop and the end of text included: plain totals favour short sentences.
+    fluency = {state: total / (len(state) + 2) * (len(source.words) + 2) for state, total in visited.items()}
 
     def rank(state: State) -> tuple[bool, float]:
-        per_word = visited[state] / (len(state) + 2)  # the stop and the end of text count too; totals favour short ones
-        score = per_word * (len(source.words) + 2) - EDIT_COST * source.distance(state)
-        return content(original) <= content(" ".join(state)), -round(score, 3)
+        mends_nothing = content(original) <= content(" ".join(state))
+        return mends_nothing, -round(fluency[state] - EDIT_COST * source.distance(state), 3)
 
-    found = {tuple(words(original)): ""}
-    for text in (" ".join(state) for state in sorted(visited, key=rank)):
-        found.setdefault(tuple(words(text)), text[0].upper() + text[1:].rstrip(",;:") + source.end)
-    return list(found.values())[1 : count + 1]
+    found: dict[tuple[str, ...], State] = {}
+    for state in sorted(visited, key=rank):
+        if (spelling := words(" ".join(state))) != words(original):
+            found.setdefault(tuple(spelling), state)
+    kept = [state for state in found.values() if fluency[state] >= fluency[source.words]] or list(found.values())[:1]
+    return [(text[0].upper() + text[1:]).rstrip(",;:") + source.end for text in map(" ".join, kept[:count])]
 
 
 def instantiate(args: argparse.Namespace, batch: list[Row]) -> list[runs.Result]:

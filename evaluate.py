@@ -102,9 +102,8 @@ def main(argv: cli.Argv) -> None:
     files = {name_of(path): read_rows(path, args.limit, need) for path in args.files or [None]}
     if args.per_row:
         runs.check_output(args.per_row)
-        replaces_input = any(args.per_row.resolve() == path.resolve() for path in args.files)
-        if replaces_input and (len(files) > 1 or args.limit):
-            raise UserError(f"{args.per_row}: it is an input, and would not keep its rows; give --per-row another name")
+        if len(files) > 1 or args.limit:
+            runs.refuse_to_replace(args.per_row, args.files or [None])
     try:
         ordered = (
             {name: same_rows({name: rows})[name] for name, rows in files.items()} if args.unpaired else same_rows(files)

@@ -1,10 +1,10 @@
 """Tables, plots and a page of outputs side by side.
 
     python report.py neon.jsonl original.jsonl -o report
-    python report.py runs/cpu/*/*/*.seed*.jsonl --main gpt2 -o report
+    python report.py runs/cpu/*/*/*.seed*.jsonl --main gpt2 --sizes gpt2 gpt2-large -o report
 
-Files named MODEL/TASK/SYSTEM.seedN.jsonl, as `make reproduce` names them, fill the paper's tables and figures, with
-models in the order given. Other files make one table. Writes tables.{md,tex,json}, the plots and index.html.
+Files named MODEL/TASK/SYSTEM.seedN.jsonl, as `make reproduce` names them, fill the paper's tables and figures.
+Other files make one table. Writes tables.{md,tex,json}, the plots and index.html.
 """
 
 import base64
@@ -64,10 +64,10 @@ def cases(results: Results) -> Iterator[tuple[Row, list[tuple[str, list[str], st
     for task in ("", *paper.TASKS):
         systems = [system for system in compared(results) if system.task == task]
         for rows in zip(*(results.runs[system][0] for system in systems), strict=True):
-            outputs = []
-            for system, row in zip(systems, rows, strict=True):
-                hints = (row.get("instantiations") or [])[: 1 if system.name == "top1" else None]
-                outputs.append((paper.LABELS.get(system.name, system.name), hints, row["explanation"]))
+            labels = [paper.LABELS.get(system.name, system.name) for system in systems]
+            outputs = [
+                (label, row["instantiations"], row["explanation"]) for label, row in zip(labels, rows, strict=True)
+            ]
             yield next((row for row in reversed(rows) if row.get("conflict")), rows[0]), outputs
 
 
@@ -91,6 +91,7 @@ def main(argv: cli.Argv) -> None:
     parser.add_argument(
         "--scored", nargs="*", type=Path, default=[], metavar="FILE", help="the classifier's `score` files"
     )
+    parser.add_argument("--sizes", nargs="*", default=[], metavar="MODEL", help="for Figures 2 and 4, smallest first")
     parser.add_argument("--no-judge", action="store_true", help="leave out the slowest metric")
     parser.add_argument("--scores", type=Path, metavar="NAME", help="keep computed scores beside this, not the output")
     args = parser.parse_args(argv)
@@ -100,7 +101,7 @@ def main(argv: cli.Argv) -> None:
         system_of(path).task not in paper.QUALITY or "classifier" not in runs.read_meta(path) for path in args.scored
     ):
         parser.error("--scored takes the classifier's outputs, named MODEL/TASK/NAME.seedN.jsonl")
-    results, scored = Results(args.files, args.main), read_runs(args.scored, ["correctness"])
+    results, scored = Results(args.files, args.main, args.sizes), read_runs(args.scored, ["correctness"])
 
     from neon.reporting import plots, tables
 

@@ -45,7 +45,7 @@ def kind(job: Job) -> tuple[object, ...]:
 
 
 def workers_for(job: Job) -> int:
-    """How many processes should share the job."""
+    """How many processes should share the job. A model that all the GPUs together cannot hold is refused."""
     options = flags(job)
     if options.server or not hub.may_have_gpu():
         return 1
@@ -55,9 +55,13 @@ def workers_for(job: Job) -> int:
 
     if job[0] in ("phase1_generate.py", "phase2_explain.py"):
         count = memory.parameters(models.config(options.model or cli.DEFAULT_MODEL))
-        size = count * memory.BYTES[options.quantize or options.dtype or "float16"]
         totals = [torch.cuda.get_device_properties(gpu).total_memory for gpu in memory.gpus()]
-        fits = size <= 0.9 * memory.WEIGHTS_SHARE * min(totals, default=0)  # a worker finds less than the total free
+        precision = options.quantize or options.dtype or "float16"
+        if totals:
+            memory.refuse_unless_fits(options.model, count, precision, memory.WEIGHTS_SHARE * sum(totals))
+        fits = count * memory.BYTES[precision] <= 0.9 * memory.WEIGHTS_SHARE * min(
+            totals, default=0
+        )  # a worker finds less than the total free
     else:
         fits = job[0] == "cgmh.py" or job[:2] == ["finetune_classifier.py", "train"]
     return max(1, len(memory.gpus())) if fits else 1
@@ -86,9 +90,8 @@ def main(argv: cli.Argv) -> None:
     cli.say(f"{len(jobs)} commands, listed in {args.plan}. Finished work is kept, and not done again.")
     for group in groups:
         cli.say(f"{len(group):5} x {group[0][0]} {flags(group[0]).model or ''}")
-    start = 0
-    for group in groups:
-        workers = args.workers or workers_for(group[0])
+    start, counts = 0, [args.workers or workers_for(group[0]) for group in groups]
+    for group, workers in zip(groups, counts, strict=True):
         torchrun = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={workers}"] if workers > 1 else []
         share = ["--here", str(start), str(start := start + len(group))]
         if status := subprocess.run([sys.executable, *torchrun, __file__, args.plan, *share], check=False).returncode:

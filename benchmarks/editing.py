@@ -34,7 +34,7 @@ class Literal:
             torch.tensor([self.text.framed(source, each) for each in sentences], device=self.mlm.device)
         ).logits
         for j, row in zip(scored, logits, strict=True):
-            start = 1 + len(self.text.encode(source.premise)) + sum(map(len, pieces[:j]))
+            start = len(self.text.opening(source)) + sum(map(len, pieces[:j]))
             losses.append(
                 -sum(row[place].log_softmax(-1)[token].item() for place, token in enumerate(pieces[j], start))
             )

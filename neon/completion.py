@@ -1,10 +1,14 @@
 """What every back end is asked, what it answers, and where an answer ends."""
 
+import re
 from dataclasses import dataclass
 
 from neon.files import digest
 from neon.rows import Row, text_of
 from neon.templates import Prompt
+
+# Not yet an answer: white space, "Answer:", or a few words and a colon alone on a line. SmolLM2 often begins with "A:".
+LEAD_IN = re.compile(r"\s*(?:(?:A|Answer|Explanation):\s*|\w+(?: \w+){0,3}: *(?:\n\s*|\Z))*")
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ def seeds_for(row: Row, seed: int, count: int) -> tuple[int, ...]:
 
 def first_line(text: str, stops: tuple[str, ...]) -> tuple[str, bool]:
     """The answer in a raw completion: its first line of text, up to any stop. Also whether that line has ended."""
-    text = text.lstrip()
+    text = LEAD_IN.sub("", text, count=1)
     line = text.splitlines()[0] if text else ""
     for stop in stops:
         if (start := line.find(stop, 1)) > 0:

@@ -76,9 +76,17 @@ class EditScorer:
         self.states: dict[Tokens, dict[int, Tensor]] = {}
         self.losses: dict[tuple[Tokens, int, int], float] = {}  # by masked sentence, place and hidden token
 
+    def opening(self, source: Source) -> Tokens:
+        """Without a premise, a full stop: the first word is then spelled like any other, with a space before it."""
+        return (self.first, *self.encode(source.premise or "."))
+
     def framed(self, source: Source, pieces: Iterable[Tokens]) -> Tokens:
-        body = (token for piece in pieces for token in piece)
-        return (self.first, *self.encode(source.premise), *body, *self.encode(source.end), self.last)
+        return (
+            *self.opening(source),
+            *(token for piece in pieces for token in piece),
+            *self.encode(source.end),
+            self.last,
+        )
 
     def pieces(self, state: State) -> list[Tokens]:
         return [self.encode(f" {word}") for word in state]
@@ -106,7 +114,7 @@ class EditScorer:
         """[i, j]: what to look up for word j's loss when word i is masked too. [i, j] and [j, i] are one sentence."""
         pieces, table = self.pieces(state), {}
         for j, piece in enumerate(pieces):
-            start = 1 + len(self.encode(source.premise)) + sum(map(len, pieces[:j]))
+            start = len(self.opening(source)) + sum(map(len, pieces[:j]))
             for i in range(max(0, j - REACH), min(len(state), j + REACH + 1)):
                 sentence = self.framed(
                     source, [(self.mask,) * len(p) if k in (i, j) else p for k, p in enumerate(pieces)]

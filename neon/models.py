@@ -27,7 +27,10 @@ def loading(name: str) -> Iterator[dict[str, str]]:
 def tokenizer(name: str) -> Any:
     """A tokenizer for which "</s>" in a user's text is text."""
     with loading(name) as pinned:
-        return AutoTokenizer.from_pretrained(name, split_special_tokens=True, **pinned)
+        loaded = AutoTokenizer.from_pretrained(name, split_special_tokens=True, **pinned)
+    loaded.backend_tokenizer.no_truncation()  # a fine-tuned checkpoint may have saved those of its training
+    loaded.backend_tokenizer.no_padding()
+    return loaded
 
 
 @functools.cache
@@ -40,10 +43,14 @@ def device() -> torch.device:
     return torch.device("cuda", gpus[0]) if (gpus := memory.gpus()) else torch.device("cpu")
 
 
+def has_bfloat16() -> bool:
+    return bool(memory.gpus()) and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
 def default_dtype(settings: Any) -> str:
     if not memory.gpus():
         return "float32"
-    return "bfloat16" if settings.dtype == torch.bfloat16 and torch.cuda.is_bf16_supported() else "float16"
+    return "bfloat16" if settings.dtype == torch.bfloat16 and has_bfloat16() else "float16"
 
 
 def causal_lm(name: str, quantize: str | None, dtype: str, device_map: Any = None) -> Any:

@@ -12,7 +12,7 @@ import math
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -22,6 +22,11 @@ from neon import UserError, __version__
 from neon.cli import say
 from neon.files import check_replaceable, digest, file_digest, json_line, whole_file, write_json
 from neon.rows import Row
+
+DERIVED = {
+    "instantiations": ("correctness", "conflict", "seems_true", "explanation", "prompt", "scores"),
+    "explanation": ("seems_true", "scores"),
+}
 
 
 @dataclass(frozen=True)
@@ -114,6 +119,21 @@ def check_output(output: Path) -> None:
         raise UserError(f"{output}: the output is JSONL; give it a name that ends in .jsonl")
 
 
+def refuse_to_replace(output: Path, inputs: Iterable[Path | None]) -> None:
+    """For a run that writes only some of its input's rows. None is standard input."""
+    for path in inputs if output.exists() else ():
+        if os.path.samestat(output.stat(), path.stat() if path and path != Path("-") else os.fstat(0)):
+            raise UserError(f"{output}: it is also the input, and would lose rows; give the output another name")
+
+
+def updated(row: Row, fields: dict[str, Any]) -> Row:
+    """The row with new fields, and without those that earlier stages made from what has now changed."""
+    stale = {
+        name for old, names in DERIVED.items() if old in row and row[old] != fields.get(old, row[old]) for name in names
+    }
+    return {name: value for name, value in row.items() if name not in stale or name in fields} | fields
+
+
 def write_rows(rows: list[Row], output: Path | None, meta: dict[str, Any], readable: bool = False) -> None:
     """To a file with its provenance; else to a pipe as JSONL, or to a terminal for a person to read."""
     if output:
@@ -143,8 +163,6 @@ def take_shard(rows: list[Row], args: argparse.Namespace) -> tuple[list[Row], di
     index, count = args.shard
     if args.output and (other := read_meta(args.output).get("shard", {}).get("index", index)) != index:
         raise UserError(f"{args.output} holds shard {other}; give each shard an output of its own")
-    if args.output and args.input and args.output.resolve() == args.input.resolve():
-        raise UserError(f"{args.output}: a shard must not replace its input, which holds the other shards' rows")
     return rows[index::count], {"shard": {"index": index, "of": count, "input_rows": len(rows), "input": digest(rows)}}
 
 
@@ -174,6 +192,8 @@ def run(stage: Stage, rows: list[Row], args: argparse.Namespace) -> None:
     rank, workers = worker()
     if args.output:
         check_output(args.output)
+        if args.limit or args.shard:
+            refuse_to_replace(args.output, [args.input])
     elif workers > 1:
         raise UserError("several workers need -o FILE to share their rows")
     rows, shard = take_shard(rows, args)
@@ -195,5 +215,8 @@ def run(stage: Stage, rows: list[Row], args: argparse.Namespace) -> None:
         precision = sorted({result.precision for result in results} - {""})
         meta = {**decisive, **stage.provenance, "precision": precision, "degraded": dict(degraded), **shard}
         write_rows(
-            [row | result.fields for row, result in zip(rows, results, strict=True)], args.output, meta, args.readable
+            [updated(row, result.fields) for row, result in zip(rows, results, strict=True)],
+            args.output,
+            meta,
+            args.readable,
         )

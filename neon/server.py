@@ -17,7 +17,6 @@ RETRIES = 4  # the client retries 408, 409, 429, 5xx and dropped connections, wi
 TIMEOUT = 600  # seconds
 # Servers have sampling defaults of their own (llama-server: top_k 40, min_p 0.05), outside the OpenAI protocol.
 NEUTRAL = {"top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0, "repeat_penalty": 1.0}
-INSIST = {"min_tokens": 4, "ignore_eos": True}  # vLLM's and llama-server's ways to forbid an empty answer
 # A server would read these as special tokens. A zero-width space after the "<" keeps them text.
 SPECIAL = re.compile(r"<(?=\|[^\s<>]*\|>|/?s>|(?:pad|unk|mask|bos|eos)>)")
 
@@ -43,9 +42,11 @@ class Server:
         # llama-server answers to any model name, so what it serves is part of what results are keyed on.
         try:
             served = sorted(entry.id for entry in self.client.with_options(max_retries=1).models.list().data)
-        except openai.APIConnectionError as error:
-            raise self.failure(error) from None
-        except (openai.APIError, AttributeError, TypeError, ValueError):  # not every server lists its models
+        except openai.APIError as error:
+            if getattr(error, "status_code", None) not in (404, 405, 501):  # not every server lists its models
+                raise self.failure(error) from None
+            served = []
+        except (AttributeError, TypeError, ValueError):
             served = []
         if not model and len(served) != 1:
             raise UserError(f"give --model: {self.url} lists {', '.join(served[:10]) or 'no models'}")
@@ -64,7 +65,8 @@ class Server:
 
     def ask(self, request: Request, seed: int | None, insist: bool) -> Completion:
         """One completion a call: servers disagree on `n` and on lists of prompts."""
-        extras = {} if self.strict else NEUTRAL | (INSIST if insist else {})
+        not_empty = {"min_tokens": min(4, request.max_tokens), "ignore_eos": True}  # vLLM's way, and llama-server's
+        extras = {} if self.strict else NEUTRAL | (not_empty if insist else {})
         body = {
             "model": self.model,
             "prompt": SPECIAL.sub("<\u200b", request.prompt.text),
@@ -90,6 +92,8 @@ class Server:
         if len(choices) != 1 or not isinstance(choices[0].text, str) or choices[0].finish_reason in ("error", "abort"):
             raise self.failure(f"asked for one choice of text, and got: {response}")
         text, ended = first_line(choices[0].text, request.stops)
+        if text.startswith(request.stops):  # it skipped the answer, and began the next example
+            text = ""
         if not text and not insist:  # it began with a line break, or ended its turn at once
             return self.ask(request, seed, insist=True)
         return Completion(text, mean_logprob(choices[0].logprobs), choices[0].finish_reason == "length" and not ended)

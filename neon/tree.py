@@ -159,7 +159,7 @@ class Forest:
             logits = self.model(
                 input_ids=step.tokens.to(device),
                 position_ids=step.positions.to(device),
-                logits_to_keep=torch.tensor(list(kept) or [0]),
+                logits_to_keep=list(kept) or [0],  # not a tensor, which accelerate would move to the first device
                 use_cache=False,
                 tree_pass=step,
             ).logits[0]

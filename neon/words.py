@@ -37,7 +37,7 @@ def content(text: str) -> set[str]:
 
 @functools.cache
 def verdict_stems() -> set[str]:
-    return content("true untrue false wrong right correct incorrect statement sentence claim sense nonsense")
+    return content("possibly true untrue false wrong right correct incorrect statement sentence claim sense nonsense")
 
 
 def new_words(explanation: str, statement: str) -> set[str]:

@@ -153,6 +153,8 @@ def test_nucleus_keeps_the_token_that_crosses_the_threshold():
         (" He drinks milk.\n", ("He drinks milk.", True)),
         (" He drinks", ("He drinks", False)),
         ("\n", ("", False)),
+        ("\n\nA:", ("", False)),
+        ("\nSolution:\n\nA: Apples are solid: they are eaten.\n", ("Apples are solid: they are eaten.", True)),
     ],
 )
 def test_an_answer_is_the_first_line_of_text(raw, answer):
@@ -218,3 +220,11 @@ def test_packed_layers_compute_in_float32(dtype, scale):
     weight, bias, x = (torch.randn(50, 70) * scale).to(dtype), torch.randn(50) * scale, torch.randn(2, 9, 70)
     expected = torch.nn.functional.linear(x, weight.float(), bias)
     torch.testing.assert_close(prepack.PackedLinear(weight, bias)(x), expected, rtol=0, atol=1e-5 * scale + 5e-7)
+
+
+def test_truncation_saved_with_a_tokenizer_is_not_applied(tiny, tmp_path):
+    tokenizer = tf.AutoTokenizer.from_pretrained(tiny("gpt2"))
+    tokenizer("a", truncation=True, max_length=4)
+    tokenizer.save_pretrained(tmp_path)
+    tf.AutoConfig.from_pretrained(tiny("gpt2")).save_pretrained(tmp_path)
+    assert LocalModel(str(tmp_path)).encode(SHARED) == LocalModel(tiny("gpt2")).encode(SHARED)

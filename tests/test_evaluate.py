@@ -92,5 +92,11 @@ def test_the_judge_wants_a_true_and_relevant_reason():
 
     assert judged(REASONS) > 50
     assert judged(REASONS[1:] + REASONS[:1]) < 20
-    for empty in ("{}", "It is not true that {}", "That is false.", "{} This statement does not make sense."):
+    for empty in (
+        "{}",
+        "It is not true that {}",
+        "That is false.",
+        "Possibly true. If not: {}",
+        "{} This statement does not make sense.",
+    ):
         assert judged([empty.format(row["statement"]) for row in ROWS]) == 0

@@ -105,3 +105,8 @@ def test_the_wheel_works_outside_the_checkout(checkout, tmp_path):
     pipeline = f'./neon-phase1 --text "He drinks apple." {flags} | ./neon-phase2 {flags}'
     row = json.loads(subprocess.check_output(pipeline, shell=True, cwd=environment / "bin"))
     assert "apple" in row["explanation"].lower()
+
+
+def test_sizes_end_at_the_chosen_model():
+    plan = make(ROOT, "-n", "sizes", "PROFILE=paper", "MODEL=facebook/opt-6.7b").stdout
+    assert " --sizes gpt2-medium gpt2-large gpt2-xl opt-2.7b opt-6.7b \\" in " ".join(plan.split())

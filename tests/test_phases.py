@@ -6,8 +6,11 @@ import subprocess
 import pytest
 from conftest import EXAMPLES, ROOT, command, meta, read, shell, write
 
+from neon import plausibility
 from neon.completion import Completion
-from phase1_generate import useful
+from neon.conflict import conflict
+from phase1_generate import truest_first, useful
+from phase2_explain import best
 
 TEST, PREMISES = EXAMPLES / "comve/test.jsonl", EXAMPLES / "esnli/test.jsonl"
 PRESETS = pytest.mark.parametrize("preset", [[], ["--preset", "paper"]], ids=["default", "paper"])
@@ -97,3 +100,46 @@ def test_a_real_model_through_a_pipe():
     shown = shell("phase2_explain", "--readable", *model, input=hints).stdout
     assert "He drinks [sand]." in shown
     assert "sand" in shown.split("explanation")[1].lower()
+
+
+@pytest.mark.parametrize(
+    ("statement", "instantiations", "expected"),
+    [
+        (
+            "John put an elephant into the fridge.",
+            ["John put a turkey into the fridge", "John put milk in the fridge"],
+            "elephant",
+        ),
+        ("Jeff ran 100,000 miles", ["Jeff ran 10 miles", "Jeff ran 5 miles", "Jeff flew 100,000 miles"], "100,000"),
+        ("İlker DRINKS APPLE", ["İlker drinks milk"], "APPLE"),
+    ],
+)
+def test_the_conflict_is_what_instantiations_change(statement, instantiations, expected):
+    found = conflict(statement, instantiations)
+    assert expected in found
+    assert len(found) <= len(statement.split()) / 2
+    assert conflict(statement, []) == conflict(statement, [statement]) == []
+
+
+def test_the_pool_yields_a_whole_new_reason_that_others_agree_with():
+    texts = [
+        "Fish do not knit.",
+        "Fish have no hands to knit with",
+        "Fish have no hands.",
+        "Wool is warm.",
+        "Fish lack hands.",
+    ]
+    answers = [Completion(text, -1.0, cut=not text.endswith(".")) for text in texts]
+    assert texts[best(answers, "Fish knit.", ["Fish"])] == "Fish have no hands."
+
+
+def test_still_false_instantiations_are_dropped_but_one_stays():
+    assert truest_first(["a", "b", "c"], [0.1, -2.0, 3.0]) == ["c", "a"]
+    assert truest_first(["a", "b"], [-3.0, -2.0]) == ["b"]
+
+
+def test_a_believed_statement_is_flagged_and_hedged(cli, tiny, monkeypatch):
+    monkeypatch.setattr(plausibility, "odds", lambda *_: [[2.0], [0.5]])
+    believed, doubted = cli.rows("phase2_explain", TEST, "--limit", 2, "--model", tiny("llama"), "--shots", 1)
+    assert (believed["seems_true"], doubted["seems_true"]) == (True, False)
+    assert [row["explanation"].startswith("Possibly true.") for row in (believed, doubted)] == [True, False]

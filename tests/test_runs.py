@@ -27,7 +27,7 @@ def run(output, rows=ROWS, fail_at=None, setting=0):
         batches.append([row["id"] for row in batch])
         return [runs.Result({"with": batches[-1]}) for _ in batch]
 
-    args = argparse.Namespace(output=output, input=None, shard=None, batch_size=None, readable=False)
+    args = argparse.Namespace(output=output, input=None, shard=None, limit=None, batch_size=None, readable=False)
     runs.run(runs.Stage(__file__, {"setting": setting}, lambda row: row["statement"], compute, 5), rows, args)
     return batches
 
@@ -146,3 +146,17 @@ def test_three_shards_merge_into_the_whole(job, tmp_path, cli):
     assert "different input, settings" in cli.error("merge_shards", *parts)
     write(parts[0], read(parts[0])[1:])
     assert "changed since" in cli.error("merge_shards", *parts)
+
+
+def test_a_partial_run_does_not_replace_its_input(cli, tmp_path):
+    path = write(tmp_path / "rows.jsonl", [{"statement": "a", "correct": "b"}] * 2)
+    for part in (["--limit", 1], ["--shard", "0/2"]):
+        assert "would lose rows" in cli.error("baselines", path, "--method", "ground-truth", *part, "-o", path)
+    assert len(read(path)) == 2
+
+
+def test_fields_made_from_replaced_ones_are_dropped():
+    row = {"instantiations": ["a"], "correctness": [1], "explanation": "e", "mine": 1}
+    assert runs.updated(row, {"instantiations": ["b"]}) == {"instantiations": ["b"], "mine": 1}
+    assert runs.updated(row, {"instantiations": ["a"]}) == row
+    assert runs.updated({"explanation": "mine"}, {"instantiations": ["a"]})["explanation"] == "mine"

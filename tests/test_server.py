@@ -102,6 +102,13 @@ def test_samples_are_ranked_by_the_servers_log_probabilities(mock, cli):
     assert {(r["temperature"], r["top_p"], r["top_k"], r["max_tokens"]) for r in mock.seen} == {(1.0, 0.9, -1, 25)}
 
 
+def test_the_next_example_is_not_an_answer(mock, cli):
+    mock.script = [answer("\nIncorrect statement: Fish knit."), answer(" He drinks tea.")]
+    assert cli.rows("phase1_generate", *mock.flags, "--preset", "paper", "-n", 1)[0]["instantiations"] == [
+        "He drinks tea."
+    ]
+
+
 def test_special_tokens_stay_text(mock, cli):
     cli(*mock.explain, "--text", "a </s> <|im_end|> b")
     assert mock.seen[0]["prompt"].startswith("a <\u200b/s> <\u200b|im_end|> b")

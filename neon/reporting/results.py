@@ -9,7 +9,7 @@ from typing import NamedTuple
 from neon import UserError, metrics
 from neon.reporting import paper
 from neon.rows import Row, read_rows, same_rows
-from neon.runs import Journal
+from neon.runs import Journal, read_meta
 
 
 class System(NamedTuple):
@@ -32,17 +32,19 @@ def read_runs(paths: Sequence[Path], need: Sequence[str]) -> dict[System, list[l
     for task in dict.fromkeys(system_of(path).task for path in paths):
         files = same_rows({str(path): read_rows(path, need=need) for path in paths if system_of(path).task == task})
         for name, rows in files.items():
-            runs[system_of(Path(name))].append(rows)
+            used = read_meta(Path(name)).get("n")  # phase II passes on the instantiations that it did not use
+            shown = [row | {"instantiations": (row.get("instantiations") or [])[:used]} for row in rows]
+            runs[system_of(Path(name))].append(shown)
     return dict(runs)
 
 
 class Results:
-    def __init__(self, paths: Sequence[Path], model: str | None) -> None:
+    def __init__(self, paths: Sequence[Path], model: str | None, sizes: Sequence[str]) -> None:
         self.runs = read_runs(paths, ["explanation", "references"])
-        self.models = list(dict.fromkeys(system.model for system in self.runs if system.model))
-        if model and self.models and model not in self.models:
-            raise UserError(f"--main {model}: the files are of {', '.join(self.models)}")
-        self.main = model or (self.models[-1] if self.models else "")
+        models = list(dict.fromkeys(system.model for system in self.runs if system.model))
+        if model and models and model not in models:
+            raise UserError(f"--main {model}: the files are of {', '.join(models)}")
+        self.main, self.sizes = model or (models[-1] if models else ""), sizes
         self.statistics: dict[tuple[System, str], list[metrics.Statistics]] = {}
 
     def has(self, task: str, names: Iterable[str], model: str | None = None) -> bool:

@@ -65,7 +65,7 @@ def scores_table(
 
 
 def sizes(results: Results, task: str) -> list[str]:
-    models = [model for model in results.models if results.has(task, paper.SIZE_SYSTEMS, model)]
+    models = [model for model in results.sizes if results.has(task, paper.SIZE_SYSTEMS, model)]
     return models if len(models) > 1 else []
 
 
