@@ -13,6 +13,7 @@ import argparse
 import shutil
 import statistics
 from pathlib import Path
+from typing import Any
 
 from neon import UserError, cli, hub, runs
 from neon.files import digest, write_json
@@ -56,7 +57,9 @@ def train(args: argparse.Namespace) -> None:
     if folder.exists() and not runs.work_folder(folder).exists() and any(folder.iterdir()):
         raise UserError(f"{folder}: not empty, and not made by this script; give a new folder")
     preset = PAPER if args.preset else DEFAULT
-    schedule = {key: value if getattr(args, key) is None else getattr(args, key) for key, value in preset.items()}
+    schedule: dict[str, Any] = {
+        key: value if getattr(args, key) is None else getattr(args, key) for key, value in preset.items()
+    }
     settings = {"model": hub.identity(args.model), **schedule, "seed": args.seed, "data": digest(pairs)}
     settings["versions"] = runs.versions()
     rank, _ = runs.worker()

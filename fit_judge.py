@@ -82,7 +82,8 @@ def main(argv: cli.Argv) -> None:
     pooled = [pair for pairs in files.values() for pair in pairs if not judge.gives_no_reason(pair[0])]
     items, ratings = [each for each, _ in pooled], np.array([rating for _, rating in pooled])
     with runs.journal_for(args.output) as journal:
-        features, held_out = np.array(signals(items, journal)), {}
+        features = np.array(signals(items, journal))
+        held_out: dict[Item, float] = {}
         for train, test in GroupKFold(FOLDS).split(
             features, groups=[subject(each.premise, each.statement) for each in items]
         ):

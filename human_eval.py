@@ -20,7 +20,7 @@ from neon.files import digest, read_lines, whole_file, write_json, write_text
 from neon.rows import Row, read_rows, read_table, same_rows, text_of, tidy
 
 CHOICE, SCALE = ("a", "b", "tie"), ("1", "2", "3")
-QUESTIONS = {  # study: column: (answers, question)
+QUESTIONS: dict[str, dict[str, tuple[tuple[str, ...], str]]] = {  # study: column: (answers, question)
     "compare": {
         "preferred": (CHOICE, "Which explanation is better, all things considered?"),
         "conflict_point": (CHOICE, "Which says more plainly where the statement conflicts with the world or premise?"),

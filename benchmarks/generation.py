@@ -14,7 +14,7 @@ from neon import cli, models
 from neon.completion import Request, seeds_for
 from neon.local import LocalModel
 from neon.rows import Row, read_rows
-from neon.templates import HINT_SLOTS, PROMPTS, ROW_SLOTS, Demonstrations, Template, row_values
+from neon.templates import HINT_SLOTS, PROMPTS, ROW_SLOTS, Demonstrations, Prompt, Template, row_values
 
 
 def phase1(rows: Sequence[Row], demos: Path | None) -> list[Request]:
@@ -24,10 +24,10 @@ def phase1(rows: Sequence[Row], demos: Path | None) -> list[Request]:
 
 
 def phase2(rows: Sequence[Row], hints: Sequence[str]) -> list[Request]:
+    """The answer's first word is given. Not every peer can forbid an empty answer, and all must do the same work."""
     template = Template.load(PROMPTS / "paper/comve_neon.txt", ROW_SLOTS + HINT_SLOTS)
-    return [
-        Request(template.prompt(row_values(row, hints[5 * i :][:5])), 30, temperature=0) for i, row in enumerate(rows)
-    ]
+    prompts = [template.prompt(row_values(row, hints[5 * i :][:5])) for i, row in enumerate(rows)]
+    return [Request(Prompt(f"{prompt.text} The", prompt.shared), 30, temperature=0) for prompt in prompts]
 
 
 @contextlib.contextmanager

@@ -36,7 +36,6 @@ def sampling(request: Request, tokenizer: Any, ends: list[int]) -> Any:
         max_new_tokens=request.max_tokens,
         eos_token_id=ends,
         pad_token_id=tokenizer.eos_token_id,
-        begin_suppress_tokens=ends,
         **(drawn if request.temperature else {"do_sample": False}),
     )
 

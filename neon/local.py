@@ -183,7 +183,7 @@ class LocalModel:
         asked = defaultdict(list)
         for node, token in (step for options in paths for path in options for step in path):
             asked[node].append(token)
-        logprob = {}
+        logprob: dict[tuple[tuple[Tree, int], int], float] = {}
         for nodes, logits in forest.grow(asked):
             rows, tokens = zip(*((row, token) for row, node in enumerate(nodes) for token in asked[node]), strict=True)
             values = logits[list(rows), list(tokens)] - normalizers(logits)[list(rows)]

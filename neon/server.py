@@ -63,13 +63,13 @@ class Server:
             words = f"status {cause.status_code}: {cause.body}"
         return UserError(f"{self.url}: {(words.replace(self.key, '[key]') if self.key else words)[:500]}")
 
-    def ask(self, request: Request, seed: int | None, insist: bool) -> Completion:
+    def ask(self, request: Request, seed: int | None, insist: bool = False, opening: str = "") -> Completion:
         """One completion a call: servers disagree on `n` and on lists of prompts."""
         not_empty = {"min_tokens": min(4, request.max_tokens), "ignore_eos": True}  # vLLM's way, and llama-server's
         extras = {} if self.strict else NEUTRAL | (not_empty if insist else {})
         body = {
             "model": self.model,
-            "prompt": SPECIAL.sub("<\u200b", request.prompt.text),
+            "prompt": SPECIAL.sub("<\u200b", request.prompt.text + opening),
             "max_tokens": request.max_tokens,
             "temperature": 0 if seed is None else request.temperature,
             "top_p": request.top_p,
@@ -85,23 +85,27 @@ class Server:
             if not any(name in str(error.body) for name in extras):
                 raise self.failure(error) from None
             self.strict = True
-            return self.ask(request, seed, insist)
+            return self.ask(request, seed, insist, opening)
         except (openai.APIError, ValueError) as error:
             raise self.failure(error) from None
         choices = getattr(response, "choices", None) or []
         if len(choices) != 1 or not isinstance(choices[0].text, str) or choices[0].finish_reason in ("error", "abort"):
             raise self.failure(f"asked for one choice of text, and got: {response}")
-        text, ended = first_line(choices[0].text, request.stops)
+        text, ended = first_line(opening + choices[0].text, request.stops)
         if text.startswith(request.stops):  # it skipped the answer, and began the next example
             text = ""
         if not text and not insist:  # it began with a line break, or ended its turn at once
             return self.ask(request, seed, insist=True)
+        if not text and not opening:  # this server cannot forbid that, so begin the answer for it
+            return self.ask(request, seed, insist=True, opening=" The")
+        if text == opening.strip():
+            text = ""
         return Completion(text, mean_logprob(choices[0].logprobs), choices[0].finish_reason == "length" and not ended)
 
     def complete(self, requests: list[Request]) -> list[list[Completion]]:
         pool = ThreadPoolExecutor(CONCURRENCY)
         try:
-            calls = [[pool.submit(self.ask, request, seed, False) for seed in request.seeds] for request in requests]
+            calls = [[pool.submit(self.ask, request, seed) for seed in request.seeds] for request in requests]
             return [[call.result() for call in samples] for samples in calls]
         finally:
             pool.shutdown(wait=False, cancel_futures=True)

@@ -109,6 +109,11 @@ def test_the_next_example_is_not_an_answer(mock, cli):
     ]
 
 
+def test_a_server_that_cannot_forbid_an_empty_answer_is_given_a_first_word(mock, cli):
+    mock.script = [lambda request: answer(" fruit is solid." if request["prompt"].endswith(": The") else "")]
+    assert cli.rows(*mock.explain)[0]["explanation"] == "The fruit is solid."
+
+
 def test_special_tokens_stay_text(mock, cli):
     cli(*mock.explain, "--text", "a </s> <|im_end|> b")
     assert mock.seen[0]["prompt"].startswith("a <\u200b/s> <\u200b|im_end|> b")

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from neon import metrics, runs
 from neon.bootstrap import Estimate, estimate
 from neon.reporting import paper
@@ -54,14 +56,9 @@ def scores_table(
         )
     header = ["Method", *(metrics.TITLES[metric] for metric in names)] + ["The paper's four"] * any(systems.values())
     seeds = 1 if keep is not None else max(len(results.runs[system]) for system in systems)
-    facts = [
-        paper.TASKS.get(task),
-        not sized and next(iter(systems)).model,
-        f"{len(keep or results.rows(task)):,} rows",
-    ]
-    return Table(
-        name, f"{title} ({', '.join(filter(None, facts))}{f', {seeds} seeds' * (seeds > 1)})", header, cells, data
-    )
+    model = "" if sized else next(iter(systems)).model
+    facts = [paper.TASKS.get(task), model, f"{len(keep or results.rows(task)):,} rows", f"{seeds} seeds" * (seeds > 1)]
+    return Table(name, f"{title} ({', '.join(filter(None, facts))})", header, cells, data)
 
 
 def sizes(results: Results, task: str) -> list[str]:
@@ -126,7 +123,7 @@ def claims_table(results: Results) -> Table:
             [score(results, System(model, task, n), m, keep) for m in paper.METRICS] for n in (better, worse)
         )
         gains = [one - other for one, other in zip(first, second, strict=True)]
-        return Estimate(statistics.fmean(g.value for g in gains), sum(g.resampled for g in gains) / len(gains))
+        return Estimate(statistics.fmean(g.value for g in gains), np.mean([g.resampled for g in gains], 0))
 
     claims = {
         claim: {
