@@ -165,9 +165,9 @@ $(GRID): $(READY) $(if $(filter data,$(DATA)),$(if $(SOURCE),data,data/omcs.txt)
 	$(call plan,train,$(sort $(foreach c,$(classified),$(call task,$(c)))))
 	$(call plan,classify,$(classified))
 	$(call plan,phase2,$(sort $(CELLS_$@)))
-	@echo report.py -o $(RUN)/$@ --scores $(RUN)/scores --sizes $(call short,$(SIZES)) \
-	  $(if $(filter-out sizes,$@),--main $(call short,$(MODEL))) \
-	  $(foreach c,$(CELLS_$@),$(call cell_file,$(c))) --scored $(foreach c,$(SCORED_$@),$(call hints_file,$(c))) >> $(RUN)/$@.plan
+	@echo report.py $(foreach c,$(CELLS_$@),$(call cell_file,$(c))) -o $(RUN)/$@ --scores $(RUN)/scores \
+	  --sizes $(call short,$(SIZES)) $(if $(filter-out sizes,$@),--main $(call short,$(MODEL))) \
+	  --scored $(foreach c,$(SCORED_$@),$(call hints_file,$(c))) >> $(RUN)/$@.plan
 	@$(PY) run_jobs.py $(RUN)/$@.plan
 
 # ---- Everything else.
