@@ -119,8 +119,8 @@ def test_outputs_are_distinct_sentences_whatever_the_batch(tiny, cli):
     argv = ["cgmh", EXAMPLES / "demo.jsonl", "--mlm", tiny("roberta"), "--lm", tiny("gpt2"), "--steps", 10]
     rows = cli.rows(*argv)
     assert rows == cli.rows(*argv, "--batch-size", 1)
+    assert max(len(row["instantiations"]) for row in rows) > 1  # under a random model, some chains never move
     for row in rows:
-        assert row["instantiations"]
         assert (
             len({tuple(words(text)) for text in (row["statement"], *row["instantiations"])})
             == len(row["instantiations"]) + 1
