@@ -12,7 +12,6 @@ Original and Top-1 are phase II's -n 0 and -n 1.
 
 import argparse
 import functools
-import os
 import random
 import shutil
 from collections.abc import Callable
@@ -21,14 +20,13 @@ from typing import Any
 
 from neon import UserError, cli, corpus, hub, runs
 from neon.completion import seeds_for
-from neon.files import digest, file_digest, whole_file
+from neon.files import cache_folder, digest, file_digest, whole_file
 from neon.metrics import SBERT
 from neon.phases import task
 from neon.rows import Row, input_rows, read_rows, text_of, tidy
 from neon.words import words
 
 BLOCK = 16_384  # sentences embedded, saved and searched together
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "neon"
 Search = Callable[[list[str], int], list[list[int]]]  # statements, n -> the numbers of the nearest sentences
 
 
@@ -145,7 +143,7 @@ def main(argv: cli.Argv) -> None:
     parser = cli.Parser(__doc__, (*cli.ROW_FLAGS, "--seed"))
     parser.add_argument("--method", required=True, choices=["random", "bm25", "sbert", "ground-truth", "same-premise"])
     parser.add_argument("--corpus", type=Path, metavar="FILE", help="OMCS, a text file of sentences, or rows")
-    parser.add_argument("--index", type=Path, default=CACHE, metavar="FOLDER", help="default: ~/.cache/neon")
+    parser.add_argument("--index", type=Path, default=cache_folder(), metavar="FOLDER", help="default: ~/.cache/neon")
     parser.add_argument("-n", type=cli.number(int, 1, 100), help="instantiations a row (default: 5; random: 1)")
     args = parser.parse_args(argv)
     args.n = args.n or (1 if args.method == "random" else 5)

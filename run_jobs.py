@@ -54,14 +54,13 @@ def workers_for(job: Job) -> int:
     from neon import memory, models
 
     if job[0] in ("phase1_generate.py", "phase2_explain.py"):
-        count = memory.parameters(models.config(options.model or cli.DEFAULT_MODEL))
+        count = models.parameters(options.model or cli.DEFAULT_MODEL)
         totals = [torch.cuda.get_device_properties(gpu).total_memory for gpu in memory.gpus()]
         precision = options.quantize or options.dtype or "float16"
         if totals:
             memory.refuse_unless_fits(options.model, count, precision, memory.WEIGHTS_SHARE * sum(totals))
-        fits = count * memory.BYTES[precision] <= 0.9 * memory.WEIGHTS_SHARE * min(
-            totals, default=0
-        )  # a worker finds less than the total free
+        room = 0.9 * memory.WEIGHTS_SHARE * min(totals, default=0)  # a worker finds less than the total free
+        fits = count * memory.BYTES[precision] <= room
     else:
         fits = job[0] == "cgmh.py" or job[:2] == ["finetune_classifier.py", "train"]
     return max(1, len(memory.gpus())) if fits else 1

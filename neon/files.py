@@ -18,6 +18,11 @@ NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # what UTF-16 and undecodable bytes 
 LINE_BREAKS = re.compile("[\x85\u2028\u2029]")  # JSON allows these raw, but str.splitlines and editors break there
 
 
+def cache_folder() -> Path:
+    """For what can be computed again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "neon"
+
+
 def name_of(path: Path | None) -> str:
     return str(path or "standard input")
 

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from neon import UserError, memory, models, tree
+from neon import UserError, hub, memory, models, tree, trunks
 from neon.cli import say
 from neon.completion import Completion, Request
 from neon.sampling import Sample, Vocabulary, advance, normalizers
@@ -40,7 +40,7 @@ class LocalModel:
         self.precision = f"{quantize + ' weights, ' if quantize else ''}{self.dtype} on {models.device().type}"
         self.context: int = getattr(self.config, "max_position_embeddings", None) or 2048
         self.pass_tokens = 4096 if memory.gpus() else 512
-        self.trunk = functools.lru_cache(TRUNKS)(lambda tokens: tree.grow_trunk(self.model, tokens, self.pass_tokens))
+        self.trunk = functools.lru_cache(TRUNKS)(self.read_trunk)
         self.encode = functools.lru_cache(1024)(lambda text: tuple(self.tokenizer.backend_tokenizer.encode(text).ids))
 
     @functools.cached_property
@@ -60,8 +60,14 @@ class LocalModel:
         if gpus := [device.index for device in devices if device.type == "cuda"]:
             space = 2 ** int(math.log2(min(map(memory.free_bytes, gpus)) * len(gpus) / 2))
         else:
-            space = min(max(2 * memory.parameters(self.config), 2**29), 2**32)
+            space = min(max(2 * models.parameters(self.name), 2**29), 2**32)
         return int(space // tree.bytes_per_token(self.config, getattr(torch, self.dtype)))
+
+    def read_trunk(self, tokens: tuple[int, ...]) -> tree.Trunk:
+        grow = functools.partial(tree.grow_trunk, self.model, tokens, self.pass_tokens)
+        if memory.gpus() or len(tokens) * models.parameters(self.name) < trunks.WORTH_KEEPING:
+            return grow()
+        return trunks.remembered((hub.identity(self.name), self.precision, self.pass_tokens), tokens, grow)
 
     def job(self, prompt: Prompt, growth: int, task: Any) -> Job:
         return Job(self.encode(prompt.shared), self.encode(prompt.text), growth, task)

@@ -1,22 +1,13 @@
 """How much memory a model needs, and where it fits."""
 
-from typing import Any
-
 import psutil
 import torch
-from transformers import AutoModelForCausalLM
 
 from neon import UserError
 from neon.runs import worker
 
 BYTES = {"float32": 4.0, "bfloat16": 2.0, "float16": 2.0, "8bit": 1.1, "4bit": 0.6}  # a weight, with its scales
 WEIGHTS_SHARE = 0.85  # of a device's memory; the rest is for keys, values and activations
-
-
-def parameters(config: Any) -> int:
-    """Counted on the meta device, so no weight is downloaded or allocated."""
-    with torch.device("meta"):
-        return int(AutoModelForCausalLM.from_config(config).num_parameters())
 
 
 def gpus() -> list[int]:

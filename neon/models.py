@@ -39,6 +39,13 @@ def config(name: str) -> Any:
         return AutoConfig.from_pretrained(name, **pinned)
 
 
+@functools.cache
+def parameters(name: str) -> int:
+    """Counted on the meta device, so no weight is downloaded or allocated."""
+    with torch.device("meta"):
+        return int(AutoModelForCausalLM.from_config(config(name)).num_parameters())
+
+
 def device() -> torch.device:
     return torch.device("cuda", gpus[0]) if (gpus := memory.gpus()) else torch.device("cpu")
 
@@ -55,11 +62,10 @@ def default_dtype(settings: Any) -> str:
 
 def causal_lm(name: str, quantize: str | None, dtype: str, device_map: Any = None) -> Any:
     """A language model, on one device if it fits there and else spread over the visible GPUs."""
-    settings, gpus, room = config(name), memory.gpus(), memory.room()
-    in_tree = tree.supports(settings)
+    gpus, room, in_tree = memory.gpus(), memory.room(), tree.supports(config(name))
     packed = in_tree and not (gpus or quantize or device_map) and dtype == "float32"
     with loading(name) as pinned:
-        count = memory.parameters(settings)
+        count = parameters(name)
         memory.refuse_unless_fits(name, count, quantize or dtype, sum(room))
         options: dict[str, Any] = {"dtype": "auto" if packed else getattr(torch, dtype), "device_map": device_map}
         if gpus and not device_map:

@@ -6,11 +6,12 @@ from collections import Counter
 import pytest
 import torch
 import transformers as tf
+from conftest import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from neon import UserError, memory, prepack, tree
+from neon import UserError, memory, prepack, tree, trunks
 from neon.completion import Request, first_line
 from neon.local import LocalModel
 from neon.sampling import Sample, advance, nucleus
@@ -228,3 +229,25 @@ def test_truncation_saved_with_a_tokenizer_is_not_applied(tiny, tmp_path):
     tokenizer.save_pretrained(tmp_path)
     tf.AutoConfig.from_pretrained(tiny("gpt2")).save_pretrained(tmp_path)
     assert LocalModel(str(tmp_path)).encode(SHARED) == LocalModel(tiny("gpt2")).encode(SHARED)
+
+
+def test_a_trunk_from_disk_gives_the_same_completions(tiny, tmp_path, monkeypatch):
+    requests = [Request(prompt, 8, (None, 1)) for prompt in PROMPTS]
+    expected = {kind: LocalModel(tiny(kind)).complete(requests) for kind in ("llama", "qwen2")}
+    grow, grown = tree.grow_trunk, []
+    monkeypatch.setattr(tree, "grow_trunk", lambda *arguments: grown.append(1) or grow(*arguments))
+    monkeypatch.setattr(trunks, "WORTH_KEEPING", 0)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    for kind in ("llama", "qwen2", "llama", "qwen2"):
+        assert LocalModel(tiny(kind)).complete(requests) == expected[kind]
+    files = list(tmp_path.rglob("*.pt"))
+    assert len(grown) == len(files) == 2
+
+    monkeypatch.setattr(trunks, "LIMIT", 2.5 * files[0].stat().st_size)
+    greedy(LocalModel(tiny("qwen3")))
+    assert len(list(tmp_path.rglob("*.pt"))) == 2
+    for path in tmp_path.rglob("*.pt"):
+        path.write_bytes(path.read_bytes()[:100])
+    assert LocalModel(tiny("qwen2")).complete(requests) == expected["qwen2"]
+    monkeypatch.setenv("XDG_CACHE_HOME", str(ROOT / "LICENSE"))  # no folder can be made there
+    assert LocalModel(tiny("qwen2")).complete(requests) == expected["qwen2"]
