@@ -13,7 +13,7 @@ from pathlib import Path
 
 from neon import cli, runs
 
-STAGES = ("generation", "editing", "scoring", "training")
+STAGES = ("generation", "recipe", "editing", "scoring", "training")
 
 
 @cli.command
@@ -27,6 +27,8 @@ def main(argv: cli.Argv) -> None:
     args = parser.parse_args(argv)
     if unknown := set(args.stages) - set(STAGES):
         parser.error(f"unknown stage {min(unknown)}")
+    if not args.gguf:
+        cli.say("llama-server, the fastest peer in phase I, is left out: give it the model's weights with --gguf")
     print(f"{os.cpu_count()} {platform.machine()} cores; {runs.versions()}")
     for stage in args.stages or STAGES:
         importlib.import_module(f"benchmarks.{stage}").run(args)

@@ -84,6 +84,6 @@ def run(args: argparse.Namespace) -> None:
             for _ in range(steps):
                 state = literal.step(source, state, 1.0, rng)
 
-    seconds = {"Neon": ours / (CHAINS * STEPS), f"literal ({steps} steps of each row)": timed(sample)[0] / steps}
+    costs = {"Neon": ours / (CHAINS * STEPS), f"literal ({steps} steps of each row)": timed(sample)[0] / steps}
     title = f"CGMH, {MLM} and {LM}: {len(rows)} ComVE rows, {CHAINS} chains of {STEPS} steps"
-    versus(title, "Seconds a step", {name: each / len(rows) for name, each in seconds.items()})
+    versus(title, "Seconds a step", {name: each / len(rows) for name, each in costs.items()})

@@ -1,4 +1,4 @@
-"""Both phases of --preset paper on ComVE test rows. Loading and one warm-up row are not timed."""
+"""Both phases of --preset paper on ComVE test rows. Loading and warming up are not timed."""
 
 import argparse
 import contextlib
@@ -6,15 +6,16 @@ import functools
 import statistics
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from benchmarks import peers
-from benchmarks.timing import table, timed
+from benchmarks.timing import Cost, timed, versus
 from neon import cli, models
 from neon.completion import Request, seeds_for
 from neon.local import LocalModel
 from neon.rows import Row, read_rows
 from neon.templates import HINT_SLOTS, PROMPTS, ROW_SLOTS, Demonstrations, Prompt, Template, row_values
+
+ROWS = 64
 
 
 def phase1(rows: Sequence[Row], demos: Path | None) -> list[Request]:
@@ -36,48 +37,45 @@ def neon(name: str, dtype: str = "float32") -> Iterator[peers.Complete]:
     yield lambda requests: [completion.text for each in model.complete(requests) for completion in each]
 
 
-def measure(name: str, engine: Any, requests: list[Request], count: int, model: str) -> tuple[list[Any], list[str]]:
-    """A line of the table, and the texts. The last request warms the engine and its prefix cache."""
-    cli.say(f"timing {name}")
-    with engine() as complete:
-        complete(requests[-1:])
-        seconds, texts = timed(complete, requests[:count])
-    tokens = statistics.fmean(len(models.tokenizer(model).tokenize(text.strip())) for text in texts)
-    return [name, count, tokens, seconds / count], texts
-
-
-def show(title: str, lines: list[list[Any]]) -> None:
-    header = ["Engine", "Rows", "Tokens an answer", "Seconds a row", "Neon is faster by"]
-    table(title, header, [[*line, f"{line[-1] / lines[0][-1]:.1f}×"] for line in lines])
+def compare(
+    title: str, model: str, engines: dict[str, tuple[peers.Start, int]], requests: list[Request]
+) -> tuple[list[Cost], list[str]]:
+    """Time each engine on its number of requests, once the last request has warmed it. Also gives Neon's texts."""
+    costs, answers = {}, []
+    for name, (start, count) in engines.items():
+        cli.say(f"timing {name}")
+        with start() as complete:
+            complete(requests[-1:])
+            cost, texts = timed(complete, requests[:count])
+        tokens = statistics.fmean(len(models.tokenizer(model).tokenize(text.strip())) for text in texts)
+        costs[f"{name} ({count} rows, {tokens:.0f} tokens an answer)"] = cost / count
+        answers.append(texts)
+    versus(title, "Seconds a row", costs)
+    return list(costs.values()), answers[0]
 
 
 def run(args: argparse.Namespace) -> None:
-    def scaled(count: int) -> int:
-        return max(1, round(count * args.scale))
+    def engines(first: bool) -> dict[str, tuple[peers.Start, int]]:
+        """With the rows that each gets in either phase: enough to fill its batches."""
+        every = {
+            "Neon": (neon, ROWS, ROWS),
+            **{
+                f"llama-server, {gguf.name}": (functools.partial(peers.llama, gguf, 5 if first else 8), 8, 8)
+                for gguf in args.gguf
+            },
+            "CTranslate2": (peers.ctranslate2, 4, ROWS),
+            "transformers generate_batch": (peers.generate_batch, 4, ROWS // 2),
+            "transformers generate": (peers.generate, 1, ROWS),
+        }
+        return {
+            name: (functools.partial(engine, args.model), max(1, round(args.scale * (one if first else two))))
+            for name, (engine, one, two) in every.items()
+        }
 
-    def engines(first: bool) -> Iterator[tuple[str, Any, int]]:
-        """With how many rows each gets: enough to fill its batches, and about half a minute's worth."""
-        yield "Neon", functools.partial(neon, args.model), 64
-        for gguf in args.gguf:
-            yield f"llama-server, {gguf.name}", functools.partial(peers.llama, args.model, gguf, 5 if first else 16), 16
-        yield "CTranslate2", functools.partial(peers.ctranslate2, args.model), 6 if first else 16
-        yield "transformers generate_batch", functools.partial(peers.generate_batch, args.model), 6 if first else 16
-        yield "transformers generate", functools.partial(peers.generate, args.model), 2 if first else 16
-
-    if not args.gguf:
-        cli.say("llama-server, the fastest peer, is left out: give it the model's weights with --gguf")
-    rows = read_rows(args.data / "comve/test.jsonl", scaled(64) + 1)
-    requests = phase1(rows, args.data / "comve/train.jsonl")
-    first = [measure(name, engine, requests, scaled(count), args.model) for name, engine, count in engines(True)]
-    show(f"Phase I, {args.model}: 16 demonstrations, 5 samples", [line for line, _ in first])
-
-    requests = phase2(rows, first[0][1] * 2)  # Neon's hints for all; the warm-up row borrows the first row's
-    second = [measure(name, engine, requests, scaled(count), args.model) for name, engine, count in engines(False)]
-    show("Phase II: 5 hints, greedy", [line for line, _ in second])
-
-    ours, best = ([pick(line[-1] for line, _ in phase) for phase in (first, second)] for pick in (next, fastest_peer))
-    print(f"\nBoth phases: {sum(ours):.2f} s a row, {sum(best) / sum(ours):.1f}× the fastest peer of each phase.")
-
-
-def fastest_peer(seconds: Iterator[float]) -> float:
-    return min(list(seconds)[1:])
+    rows = read_rows(args.data / "comve/test.jsonl", max(1, round(args.scale * ROWS)) + 1)
+    title = f"The paper's phase I, {args.model}: 16 demonstrations, 5 samples"
+    first, hints = compare(title, args.model, engines(True), phase1(rows, args.data / "comve/train.jsonl"))
+    requests = phase2(rows, hints * 2)  # Neon's hints for all; the warm-up row borrows the first row's
+    second, _ = compare("The paper's phase II: 5 hints, greedy", args.model, engines(False), requests)
+    best = Cost(sum(min(cost.seconds for cost in phase[1:]) for phase in (first, second)))
+    versus("Both phases", "Seconds a row", {"Neon": first[0] + second[0], "the fastest peer of each phase": best})

@@ -98,14 +98,12 @@ def main(argv: cli.Argv) -> None:
     with tempfile.TemporaryDirectory() as name:
         save_random_opt(args.size, Path(name))
         check(name, requests[:4])
-        engines = [
-            ("Neon", functools.partial(generation.neon, name, dtype), args.rows),
-            ("transformers generate", functools.partial(peers.generate, name, dtype, 80), min(args.rows, 64)),
-        ]
-        lines = [generation.measure(label, engine, requests, count, name)[0] for label, engine, count in engines]
-    generation.show(
-        f"Phase I, random OPT-{args.size}, {dtype}, {torch.cuda.get_device_name() if gpu else 'CPU'}", lines
-    )
+        engines: dict[str, tuple[peers.Start, int]] = {
+            "Neon": (functools.partial(generation.neon, name, dtype), args.rows),
+            "transformers generate": (functools.partial(peers.generate, name, dtype, 80), min(args.rows, 64)),
+        }
+        title = f"Phase I, random OPT-{args.size}, {dtype}, {torch.cuda.get_device_name() if gpu else 'CPU'}"
+        generation.compare(title, name, engines, requests)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ from neon.completion import Request
 from neon.server import NEUTRAL
 
 Complete = Callable[[list[Request]], list[str]]
+Start = Callable[[], contextlib.AbstractContextManager[Complete]]
 
 
 def line_ends(tokenizer: Any) -> list[int]:
@@ -48,7 +49,7 @@ def stock(name: str, dtype: str = "float32") -> tuple[Any, Any, list[int]]:
 
 
 @contextlib.contextmanager
-def generate(name: str, dtype: str = "float32", batch_size: int = 16) -> Iterator[Complete]:
+def generate(name: str, dtype: str = "float32", batch_size: int = 64) -> Iterator[Complete]:
     model, tokenizer, ends = stock(name, dtype)
 
     def complete(requests: list[Request]) -> list[str]:
@@ -91,7 +92,7 @@ def ctranslate2(name: str) -> Iterator[Complete]:
         results = generator.generate_batch(
             [tokenizer.tokenize(request.prompt.text)[len(static) :] for request in requests for _ in request.seeds],
             static_prompt=static or None,
-            max_batch_size=32,
+            max_batch_size=64,
             max_length=first.max_tokens,
             min_length=1,
             end_token=ends,
@@ -126,7 +127,7 @@ def served(*command: str | Path) -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def llama(name: str, gguf: Path, slots: int) -> Iterator[Complete]:
+def llama(gguf: Path, slots: int, name: str) -> Iterator[Complete]:
     end_of_turn = models.tokenizer(name).eos_token_id
     flags = f"-np {slots} -kvu --cache-ram 0 -fa off -c 8192 -t {torch.get_num_threads()}"
     with served("llama-server", "-m", gguf, *flags.split()) as url:

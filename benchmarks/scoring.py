@@ -47,13 +47,13 @@ def ours(systems: list[list[metrics.Item]]) -> dict[str, list[float]]:
 
 
 def run(args: argparse.Namespace) -> None:
-    rows = read_rows(args.data / "comve/test.jsonl", max(1, round(200 * args.scale)))
+    rows = read_rows(args.data / "comve/test.jsonl", max(1, round(1000 * args.scale)))
     texts = iter(row["references"][0] for row in read_rows(args.data / "comve/train.jsonl"))  # no two systems agree
     systems = [[metrics.item(row | {"explanation": next(texts)}) for row in rows] for _ in range(8)]
     libraries = Libraries()
     ours([systems[0][:1]])  # loads the models
-    seconds, scores = timed(ours, systems)
+    cost, scores = timed(ours, systems)
     theirs, expected = timed(lambda: [libraries.score(system) for system in systems])
     gap = max(abs(scores[name][i] - value) for i, each in enumerate(expected) for name, value in each.items())
     title = f"Scoring 8 systems on {len(rows):,} ComVE rows; the largest difference in a score is {gap:.4f}"
-    versus(title, "Seconds", {"Neon": seconds, "the libraries, once a system": theirs})
+    versus(title, "Seconds", {"Neon": cost, "the libraries, once a system": theirs})
