@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from types import SimpleNamespace
 
 import numpy as np
-from nltk.util import ngrams
-from rouge_score import rouge_scorer, tokenize
+from rapidfuzz.distance import LCSseq
+from rouge_score import tokenize
 
 from neon.words import stemmer
 
@@ -15,19 +15,16 @@ ORDERS = range(1, 5)
 
 
 @functools.lru_cache(4096)
-def most_ngrams(texts: tuple[str, ...]) -> Counter[tuple[str, ...]]:
-    """Each n-gram's highest count in any of the texts."""
-    most: Counter[tuple[str, ...]] = Counter()
-    for text in texts:
-        most |= Counter(gram for order in ORDERS for gram in ngrams(text.split(), order))
-    return most
+def ngrams(text: str) -> Counter[tuple[str, ...]]:
+    tokens = tuple(text.split())
+    return Counter([tokens[start : start + order] for order in ORDERS for start in range(len(tokens) - order + 1)])
 
 
 def bleu_counts(explanation: str, references: tuple[str, ...]) -> list[float]:
     """Matched n-grams of each order, all n-grams of each order, and the length of the shortest reference."""
-    matched = [0.0] * len(ORDERS)
-    for gram, count in (most_ngrams((explanation,)) & most_ngrams(references)).items():
-        matched[len(gram) - 1] += count
+    matched, written, known = [0.0] * len(ORDERS), ngrams(explanation), list(map(ngrams, references))
+    for gram in set().union(*(written.keys() & each.keys() for each in known)):
+        matched[len(gram) - 1] += min(written[gram], max(each[gram] for each in known))
     length = len(explanation.split())
     return [*matched, *(max(0, length - order + 1) for order in ORDERS), min(len(each.split()) for each in references)]
 
@@ -43,18 +40,21 @@ def rouge_tokens(text: str) -> list[str]:
     return list(tokenize.tokenize(text, SimpleNamespace(stem=stemmer())))
 
 
-ROUGE = rouge_scorer.RougeScorer(["rougeL"], tokenizer=SimpleNamespace(tokenize=rouge_tokens))
+def in_common(explanation: str, reference: str) -> int:
+    """The longest common subsequence of rouge-score's tokens. Its own search for it is slow Python."""
+    return LCSseq.similarity(rouge_tokens(explanation), rouge_tokens(reference))
 
 
 def rouge_l(explanation: str, references: Sequence[str]) -> float:
-    return float(
-        sum(ROUGE.score(reference, explanation)["rougeL"].fmeasure for reference in references) / len(references)
-    )
+    """F1, the mean over the references."""
+    length = len(rouge_tokens(explanation))
+    scores = [2 * in_common(explanation, each) / max(1, length + len(rouge_tokens(each))) for each in references]
+    return sum(scores) / len(scores)
 
 
 def pooled_rouge_l(explanation: str, references: Sequence[str]) -> float:
     """As py-rouge 1.1 has it: counts pooled over the references, precision and recall raised to the power 1/1.2."""
-    shared = sum(ROUGE.score(each, explanation)["rougeL"].recall * len(rouge_tokens(each)) for each in references)
+    shared = sum(in_common(explanation, each) for each in references)
     if not shared:
         return 0.0
     precision = (shared / len(references) / len(rouge_tokens(explanation))) ** (1 / 1.2)

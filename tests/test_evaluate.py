@@ -4,8 +4,12 @@ import math
 import numpy as np
 import pytest
 from conftest import EXAMPLES, read, write
+from hypothesis import given
+from hypothesis import strategies as st
+from nltk.translate.bleu_score import modified_precision
+from rouge_score.rouge_scorer import RougeScorer
 
-from neon import metrics
+from neon import metrics, overlap
 from neon.bootstrap import estimate
 from neon.runs import Journal
 
@@ -40,6 +44,18 @@ def test_values_worked_out_by_hand(cli, tmp_path):
     assert cli.rows("evaluate", path, *COUNTED, "--py-rouge")[0]["rouge_l"] == round(
         200 / (1 / precision + 1 / recall), 2
     )
+
+
+TEXTS = st.lists(st.sampled_from(["a", "A", "cat", "cats", "sat.", "é", "?"]), min_size=1, max_size=9).map(" ".join)
+
+
+@given(TEXTS, st.lists(TEXTS, min_size=1, max_size=3).map(tuple))
+def test_shared_words_are_counted_as_rouge_score_and_nltk_count_them(text, references):
+    scorer = RougeScorer(["rougeL"], use_stemmer=True)
+    expected = np.mean([scorer.score(reference, text)["rougeL"].fmeasure for reference in references])
+    assert overlap.rouge_l(text, references) == pytest.approx(expected)
+    precisions = [modified_precision([each.split() for each in references], text.split(), n) for n in overlap.ORDERS]
+    assert overlap.bleu_counts(text, references)[:4] == [each.numerator for each in precisions]
 
 
 def test_order_makes_no_difference_and_other_rows_are_refused(cli, tmp_path):
