@@ -81,7 +81,7 @@ def train(args: argparse.Namespace) -> None:
             folder.mkdir(exist_ok=True)
             for file in sorted(draft.iterdir(), key=lambda file: file.name.endswith(".meta.json")):
                 shutil.move(file, folder / file.name)  # the record of the settings comes last: it says "whole"
-            for file in work.glob("*.pt"):
+            for file in work.glob("*.pt*"):  # with the drafts that kills left
                 file.unlink()
         if dev and rank == 0:
             if meta.get("dev", {}).get("data") != digest(dev):

@@ -69,6 +69,7 @@ def main(argv: cli.Argv) -> None:
     parser.add_argument("--references", nargs="+", type=Path, default=[], metavar="FILE", help="rows with `references`")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help="the coefficients")
     args = parser.parse_args(argv)
+    runs.refuse_to_replace(args.output, args.ratings + args.references)
     known = [metrics.item(row, "copy") for path in args.references for row in read_rows(path, need=["references"])]
     references = {subject(each.premise, each.statement): each.references for each in known}
     files = {path: rated(path, references) for path in args.ratings}

@@ -11,6 +11,7 @@ import argparse
 import csv
 import json
 import random
+import re
 import statistics
 from pathlib import Path
 from typing import Any
@@ -95,8 +96,7 @@ def read_sheet(path: Path, key: dict[str, Any]) -> dict[str, dict[str, str]]:
             )
         answers[code] = {}
         for name, (allowed, _) in QUESTIONS[key["study"]].items():
-            answer = cells.get(name, "")
-            answer = answer[:1] if answer[1:].rstrip("0") in (".", ",") else answer  # 2.0 is 2
+            answer = re.sub(r"[.,]0*$", "", cells.get(name, ""))  # "2.0" is 2, and "tie." a tie
             if answer not in allowed:
                 raise UserError(f"{path}, line {line}: `{name}` is {answer!r}; it must be one of {', '.join(allowed)}")
             answers[code][name] = {"a": "b", "b": "a"}.get(answer, answer) if key["items"][code]["swapped"] else answer

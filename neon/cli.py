@@ -93,6 +93,8 @@ def command(main: Callable[[Argv], None]) -> Callable[..., None]:
     def run(argv: Argv = None) -> None:
         for name, value in ENVIRONMENT.items():
             os.environ.setdefault(name, value)
+        if not sys.stderr.isatty():  # a log keeps every state of a progress bar
+            os.environ.setdefault("TQDM_MININTERVAL", "10")
         sys.stdout.reconfigure(encoding="utf-8", newline="\n")  # type: ignore[union-attr]
         try:
             main(argv)

@@ -48,7 +48,7 @@ def read_table(path: Path, column: str) -> Iterator[tuple[int, dict[str, str]]]:
         if column in header:
             break
     else:
-        raise UserError(f"{path}, line {start + 1}: the first row must be a header with a `{column}` column")
+        raise UserError(f"{path}, line {start + 1}: the first row must be a header with the column `{column}`")
     if repeated := [name for name in header if name and header.count(name) > 1]:
         raise UserError(f"{path}, line {start + 1}: the header has `{repeated[0]}` twice")
 

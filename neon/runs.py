@@ -120,10 +120,10 @@ def check_output(output: Path) -> None:
 
 
 def refuse_to_replace(output: Path, inputs: Iterable[Path | None]) -> None:
-    """For a run that writes only some of its input's rows. None is standard input."""
+    """For the inputs that an output does not hold whole. None is standard input."""
     for path in inputs if output.exists() else ():
         if os.path.samestat(output.stat(), path.stat() if path and path != Path("-") else os.fstat(0)):
-            raise UserError(f"{output}: it is also the input, and would lose rows; give the output another name")
+            raise UserError(f"{output}: it is also an input, which would be lost; give the output another name")
 
 
 def updated(row: Row, fields: dict[str, Any]) -> Row:
@@ -192,6 +192,7 @@ def run(stage: Stage, rows: list[Row], args: argparse.Namespace) -> None:
     rank, workers = worker()
     if args.output:
         check_output(args.output)
+        refuse_to_replace(args.output, filter(None, map(vars(args).get, ("template", "demos", "corpus"))))
         if args.limit or args.shard:
             refuse_to_replace(args.output, [args.input])
     elif workers > 1:

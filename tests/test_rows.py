@@ -56,7 +56,7 @@ def test_untidy_files_give_the_clean_rows(tmp_path, name, text):
         ("a.txt", "ok".encode("utf-16"), "line 1: not UTF-8"),
         ("a.txt", b"a" * 2001, "line 1: .*limit of 2,000"),
         ("a.txt", b"a" * 3_000_000, "line 1: .*limit of 1,000,000"),
-        ("a.csv", b"sentence\na", "line 1: .*`statement` column"),
+        ("a.csv", b"sentence\na", "line 1: .*column `statement`"),
         ("a.csv", b"statement\nok\none, two", "line 3: .*double quotes"),
         ("a.csv", b'statement\n"open\nnext', "line 2: broken CSV"),
         ("a.csv", b"statement,Statement\na,b", "`statement` twice"),

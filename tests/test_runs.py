@@ -151,7 +151,7 @@ def test_three_shards_merge_into_the_whole(job, tmp_path, cli):
 def test_a_partial_run_does_not_replace_its_input(cli, tmp_path):
     path = write(tmp_path / "rows.jsonl", [{"statement": "a", "correct": "b"}] * 2)
     for part in (["--limit", 1], ["--shard", "0/2"]):
-        assert "would lose rows" in cli.error("baselines", path, "--method", "ground-truth", *part, "-o", path)
+        assert "would be lost" in cli.error("baselines", path, "--method", "ground-truth", *part, "-o", path)
     assert len(read(path)) == 2
 
 
