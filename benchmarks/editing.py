@@ -70,7 +70,7 @@ class Literal:
 
 
 def run(args: argparse.Namespace) -> None:
-    rows = read_rows(args.data / "comve/test.jsonl", max(1, round(10 * args.scale)))
+    rows = read_rows(args.data / "comve/test.jsonl", max(1, round(2 * args.scale)))
     settings: Any = argparse.Namespace(mlm=MLM, lm=LM, chains=CHAINS, steps=STEPS, seed=0, n=5)
     cgmh.instantiate(argparse.Namespace(**vars(settings) | {"steps": 1}), rows[:1])  # loads the models
     ours, _ = timed(cgmh.instantiate, settings, rows)

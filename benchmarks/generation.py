@@ -64,8 +64,8 @@ def run(args: argparse.Namespace) -> None:
                 for gguf in args.gguf
             },
             "CTranslate2": (peers.ctranslate2, 4, ROWS),
-            "transformers generate_batch": (peers.generate_batch, 4, ROWS // 2),
-            "transformers generate": (peers.generate, 1, ROWS),
+            "transformers generate_batch": (peers.generate_batch, 4, ROWS // 4),
+            "transformers generate": (peers.generate, 1, ROWS // 2),
         }
         return {
             name: (functools.partial(engine, args.model), max(1, round(args.scale * (one if first else two))))

@@ -23,7 +23,7 @@ from neon.engine import Engine
 from neon.files import json_line, write_text
 from neon.rows import Row, read_rows
 
-ROWS, PEER_ROWS = 64, 8
+ROWS, PEER_ROWS = 64, 6
 
 
 def both_phases(model: str, rows: list[Row]) -> None:
