@@ -4,11 +4,13 @@
     python phase2_explain.py hints.jsonl -o neon.jsonl --preset paper
 
 Adds `conflict` (the words where the statement goes wrong), `explanation` and the `prompt` that gave it. With --preset
-paper or --template, a row gets one prompt and one answer. The default pools answers written with and without hints and
-picks one. Without the preset, `seems_true` flags a statement that the model believes, and its explanation is hedged.
+paper or --template, a row gets one prompt and one answer. The default pools answers written without hints and one for
+each hint, and picks the best. Without the preset, `seems_true` flags a statement that the model believes, and its
+explanation is hedged.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from neon import UserError, cli, phases, plausibility, runs
 from neon.completion import Completion, Request, seeds_for
@@ -22,17 +24,26 @@ SEEMS_TRUE = 1.0  # log-odds; docs/results.md has what it catches and costs
 HEDGE = "Possibly true. If not: "
 
 
+class Draft(NamedTuple):
+    """One prompt of a row, and the answers to draw from it. A seed of None is greedy."""
+
+    demos: Demonstrations
+    hints: list[str]
+    seeds: tuple[int | None, ...]
+
+
 def merit(
     answer: Completion, others: Sequence[Completion], statement: str, conflicting: list[str]
-) -> tuple[bool, bool, float]:
-    """First, a whole sentence that adds a word. Then one that others agree with, names the conflict, and is likely."""
+) -> tuple[bool, float]:
+    """First, a whole sentence. Then one that others agree with, gives a reason, names the conflict, and is likely."""
     from neon.overlap import rouge_l
 
-    named = content(" ".join(conflicting))
-    agreement = rouge_l(answer.text, [other.text for other in others]) if others else 0.0
+    named, added = content(" ".join(conflicting)), new_words(answer.text, statement)
+    agreement = rouge_l(answer.text, [other.text for other in others])
+    reason = 0.4 * bool(added) - 0.03 * len(added)  # each further word is one more chance to be false
     mention = len(named & content(answer.text)) / max(1, len(named))
-    score = round(agreement + 0.3 * mention + 0.2 * (answer.logprob or 0.0), 4)
-    return bool(answer.text) and not answer.cut, bool(new_words(answer.text, statement)), score
+    score = agreement + reason + 0.3 * mention + 0.2 * (answer.logprob or 0.0)
+    return bool(answer.text) and not answer.cut, round(score, 4)
 
 
 def best(answers: list[Completion], statement: str, conflicting: list[str]) -> int:
@@ -46,9 +57,7 @@ def best(answers: list[Completion], statement: str, conflicting: list[str]) -> i
 @cli.command
 def main(argv: cli.Argv) -> None:
     parser = cli.Parser(__doc__, cli.ROW_FLAGS + cli.PROMPT_FLAGS + cli.MODEL_FLAGS)
-    parser.add_argument(
-        "-n", type=cli.number(int, 0), help="hints in a prompt: 0 is Original, 1 is Top-1 (pool: 2; else 5)"
-    )
+    parser.add_argument("-n", type=cli.number(int, 0), help="hints used: 0 is Original, 1 is Top-1 (pool: 1; else 5)")
     parser.add_argument(
         "--samples", type=cli.number(int, 0, 100), default=3, help="sampled answers in the pool (default: 3)"
     )
@@ -59,30 +68,28 @@ def main(argv: cli.Argv) -> None:
     if needs_hints and args.n == 0:
         raise UserError(f"{args.template} has a slot for hints, and -n 0 gives none")
     rows = input_rows(args, need=["instantiations"] if needs_hints or args.n else [])
-    args.n = (2 if pooled else 5) if args.n is None else args.n
+    args.n = (1 if pooled else 5) if args.n is None else args.n
     args.temperature = (0.8 if pooled else 0.0) if args.temperature is None else args.temperature
     engine = Engine(args)
 
     def instantiations(row: Row) -> list[str]:
         return list(filter(None, map(tidy, row.get("instantiations") or []))) if args.n else []
 
-    def templates(row: Row) -> list[Demonstrations]:
-        names = ["neon"] if instantiations(row) else []
+    def drafts(row: Row) -> list[Draft]:
+        def demos(name: str) -> Demonstrations:
+            return prompts.for_row(row, args.template or phases.bundled(args, row, name))
+
+        hints = instantiations(row)[: args.n]
         if not pooled:
-            return [prompts.for_row(row, args.template or phases.bundled(args, row, (*names, "original")[0]))]
-        # Demonstrations with hints are twice as long, so half as many are shown.
-        return [
-            prompts.for_row(row, phases.bundled(args, row, n), 0.5 if n == "neon" else 1) for n in ("original", *names)
-        ]
+            return [Draft(demos("neon" if hints else "original"), hints, seeds_for(row, args.seed, 1))]
+        unhinted = Draft(demos("original"), [], (None, *seeds_for(row, args.seed, args.samples)))
+        return [unhinted, *(Draft(demos("neon"), [hint], (None,)) for hint in hints)]
 
     def requests(row: Row) -> list[Request]:
-        values = row_values(row, instantiations(row)[: args.n], conflict(text_of(row)[1], instantiations(row)))
-        seeds = (
-            [(None, *seeds_for(row, args.seed, args.samples)), (None,)] if pooled else [seeds_for(row, args.seed, 1)]
-        )
+        conflicting = conflict(text_of(row)[1], instantiations(row))
         return [
-            engine.request(row, values, demos, args.max_tokens, s)
-            for demos, s in zip(templates(row), seeds, strict=False)
+            engine.request(row, row_values(row, hints, conflicting), demos, args.max_tokens, seeds)
+            for demos, hints, seeds in drafts(row)
         ]
 
     def explain(row: Row, pool: list[tuple[Request, Completion]], odds: float | None) -> runs.Result:
@@ -105,7 +112,7 @@ def main(argv: cli.Argv) -> None:
         return [explain(row, pool, own) for row, pool, [own] in zip(batch, pools, odds, strict=True)]
 
     def key(row: Row) -> object:
-        used = templates(row) + ([] if args.preset else [plausibility.question(prompts, row)])
+        used = [draft.demos for draft in drafts(row)] + ([] if args.preset else [plausibility.question(prompts, row)])
         return instantiations(row), pooled, phases.prompt_key(row, used)
 
     phases.run(__file__, args, rows, engine, prompts, key, requests, compute)

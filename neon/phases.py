@@ -1,7 +1,6 @@
 """What the two phases share: choosing a row's template and demonstrations, and running or showing its prompts."""
 
 import argparse
-import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -36,14 +35,13 @@ class Prompts:
             self.templates[path] = Template.load(path, self.slots)
         return self.templates[path]
 
-    def for_row(self, row: Row, path: Path, share: float = 1) -> Demonstrations:
-        """The template at `path`, with that share of --shots of the demonstrations that suit the row."""
+    def for_row(self, row: Row, path: Path) -> Demonstrations:
+        """The template at `path`, with the demonstrations that suit the row."""
         self.template(path).check(row)
         if (key := (path, task(row))) not in self.demos:
             args, fresh = self.args, getattr(self.args, "fresh_demos", False)
-            count = math.ceil(args.shots * share)
             self.demos[key] = Demonstrations(
-                self.templates[path], args.demos, task(row) == "esnli", count, args.seed, fresh
+                self.templates[path], args.demos, task(row) == "esnli", args.shots, args.seed, fresh
             )
         return self.demos[key]
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from neon import UserError
 from neon.files import digest, read_lines
 from neon.rows import Row, read_rows, text_of, tidy
-from neon.words import lower_first, words
+from neon.words import difference, lower_first, words
 
 PACKAGE = Path(__file__).parent
 PROMPTS = PACKAGE / "prompts" if (PACKAGE / "prompts").is_dir() else PACKAGE.parent / "prompts"  # wheel or checkout
@@ -20,7 +20,7 @@ POOL = 200  # training rows that demonstrations are drawn from (Section 2.2)
 SLOT = re.compile(r"\{\{|\}\}|\{ *(/?[^\W\d][\w -]*?) *\}(\.?)")
 DEMOS = re.compile(r"\{demos\}\n?(.*?)\{/demos\}\n?", re.DOTALL)
 ROW_SLOTS = ("statement", "premise", "lower_premise")
-HINT_SLOTS = ("hints", "lower_hints", "conflict")
+HINT_SLOTS = ("hints", "lower_hints", "replaced", "replacement", "conflict")
 ANSWER_SLOTS = ("number", "correct", "explanation")  # only a demonstration may show its answer
 Values = dict[str, str]
 
@@ -38,18 +38,21 @@ def numbered(hints: Sequence[str]) -> str:
 def row_values(row: Row, hints: Sequence[str] = (), conflict: Sequence[str] = ()) -> Values:
     """The slots of a row to be explained. No gold field is among them."""
     premise, statement = text_of(row)
+    replaced, replacement = difference(statement, tidy(hints[0])) if hints else ("", "")
     return {
         "statement": statement,
         "premise": premise,
         "lower_premise": lower_first(premise).rstrip(" ."),
         "hints": numbered(hints),
         "lower_hints": numbered([lower_first(tidy(hint)) for hint in hints]),
+        "replaced": replaced,
+        "replacement": replacement,
         "conflict": ", ".join(conflict),
     }
 
 
 def demo_values(demo: Row, number: int) -> Values:
-    shown = row_values(demo, demo.get("instantiations") or (), demo.get("conflict") or ())
+    shown = row_values(demo, demo.get("instantiations") or [demo.get("correct") or ""], demo.get("conflict") or ())
     return shown | {"number": str(number)} | {name: tidy(demo.get(name)) for name in ("correct", "explanation")}
 
 
@@ -79,7 +82,7 @@ class Template:
 
     @classmethod
     def load(cls, path: Path, slots: Sequence[str]) -> "Template":
-        text = re.sub(r"[ \t]+\n", "\n", "".join(read_lines(path))).strip()
+        text = "\n".join(line.rstrip().replace("\xa0", " ") for line in read_lines(path)).strip()
         head, demo, tail = DEMOS.split(text, maxsplit=1) if DEMOS.search(text) else ("", "", text)
         for part, known in ((head + tail, slots), (demo, (*slots, *ANSWER_SLOTS))):
             if unknown := slots_in(part) - set(known):

@@ -51,6 +51,22 @@ def changed(statement: str, variant: str) -> list[int]:
     return [i for edit, start, end, _, _ in edits if edit in ("replace", "delete") for i in range(start, end)]
 
 
+def difference(statement: str, variant: str) -> tuple[str, str]:
+    """Both as typed, less the words that they begin and end with alike. Each keeps at least one word."""
+    old, new = words(statement), words(variant)
+    spare = min(len(old), len(new)) - 1
+    if spare < 0 or old == new:
+        return statement, variant
+    start = next((i for i in range(spare) if old[i] != new[i]), spare)
+    end = next((i for i in range(spare - start) if old[-1 - i] != new[-1 - i]), spare - start)
+
+    def middle(text: str) -> str:
+        found = list(WORD.finditer(text))
+        return text[found[start].start() : found[-1 - end].end()]
+
+    return middle(statement), middle(variant)
+
+
 def marked(statement: str, conflict: Iterable[str]) -> Iterator[tuple[str, bool]]:
     """The statement in pieces, each with whether it is one of the conflict's words."""
     wanted, start = set(conflict), 0

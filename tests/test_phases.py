@@ -59,6 +59,14 @@ def test_n_picks_the_hints(cli, tiny, tmp_path):
     assert "has no premise" in cli.error(*argv, path, "--template", ROOT / "prompts/paper/esnli_b.txt")
 
 
+def test_the_pool_has_a_prompt_for_each_hint(cli, tiny, tmp_path):
+    path = write(tmp_path / "h.jsonl", [{"statement": "Fish knit", "instantiations": ["Fish swim.", "People knit"]}])
+    endings = ["Fish knit.\nReason:\n", "swim instead of knit\nReason:\n", "People instead of Fish\nReason:\n"]
+    for n in range(3):
+        shown = cli("phase2_explain", path, "--model", tiny("llama"), "-n", n, "--show-prompts")
+        assert [shown.count(ending) for ending in endings] == [1, n >= 1, n >= 2]
+
+
 def test_whole_demonstrations_are_dropped_to_fit_and_counted(cli, tiny, tmp_path):
     argv = ["phase1_generate", PREMISES, "--limit", 1, "--model", tiny("gpt2-short"), "--preset", "paper"]
     prompt = cli(*argv, "--show-prompts")

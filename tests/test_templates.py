@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from neon import UserError
 from neon.templates import HINT_SLOTS, PROMPTS, ROW_SLOTS, Demonstrations, Template, fill, row_values
+from neon.words import difference
 
 SLOTS = ROW_SLOTS + HINT_SLOTS
 
@@ -14,9 +15,9 @@ def template(tmp_path, text):
     return Template.load(tmp_path / "t.txt", SLOTS)
 
 
-@pytest.mark.parametrize("end", [":", ": ", ":\n", ":\r\n", ": \n\n"])
+@pytest.mark.parametrize("end", [":", ": ", ":\n", ":\r\n", ": \n\n", ":\xa0\n"])
 def test_how_a_template_ends_makes_no_difference(tmp_path, end):
-    prompt = template(tmp_path, "\ufeffSay: {statement} \r\nWhy" + end).prompt(row_values({"statement": "a\u2028b"}))
+    prompt = template(tmp_path, "\ufeffSay:\xa0{statement} \r\nWhy" + end).prompt(row_values({"statement": "a\u2028b"}))
     assert (prompt.text, prompt.shared) == ("Say: a b\nWhy:", "Say:")
 
 
@@ -71,3 +72,25 @@ def test_demonstrations_are_seeded_and_never_the_row_itself(tmp_path):
     assert own not in drawn(own.split("=")[0].upper() + ".")
     assert len(drawn(own.split("=")[0])) == 16
     assert not any("Same" in demo for seed in range(5) for demo in drawn("x", seed))
+
+
+@pytest.mark.parametrize(
+    ("statement", "hint", "expected"),
+    [
+        ("He paid with an e-book.", "he paid with an e-wallet", ("book", "wallet")),
+        ("Camels live under the ice.", "Camels live in hot, dry lands.", ("under the ice", "in hot, dry lands")),
+        ("You never wash socks.", "You wash socks.", ("never wash", "wash")),
+        ("Shoes fly", "Shoes do not fly", ("fly", "do not fly")),
+        ("?", "Fish swim.", ("?", "Fish swim.")),
+    ],
+)
+def test_what_a_hint_replaces(statement, hint, expected):
+    values = row_values({"statement": statement}, [hint])
+    assert (values["replaced"], values["replacement"]) == expected
+
+
+@given(*[st.lists(st.sampled_from("abc"), min_size=1, max_size=6).map(" ".join)] * 2)
+def test_the_replacement_turns_the_statement_into_the_hint(statement, hint):
+    old, new = difference(statement, hint)
+    places = [i for i in range(len(statement)) if statement.startswith(old, i)]
+    assert hint in [statement[:i] + new + statement[i + len(old) :] for i in places]
