@@ -67,6 +67,7 @@ def main(argv: cli.Argv) -> None:
     needs_hints = prompts.template(args.template).uses(*HINT_SLOTS) if args.template else args.preset and args.n != 0
     if needs_hints and args.n == 0:
         raise UserError(f"{args.template} has a slot for hints, and -n 0 gives none")
+    phases.import_while_waiting(args)
     rows = input_rows(args, need=["instantiations"] if needs_hints or args.n else [])
     args.n = (1 if pooled else 5) if args.n is None else args.n
     args.temperature = (0.8 if pooled else 0.0) if args.temperature is None else args.temperature

@@ -1,6 +1,10 @@
 """What the two phases share: choosing a row's template and demonstrations, and running or showing its prompts."""
 
 import argparse
+import importlib
+import os
+import select
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -44,6 +48,14 @@ class Prompts:
                 self.templates[path], args.demos, task(row) == "esnli", args.shots, args.seed, fresh
             )
         return self.demos[key]
+
+
+def import_while_waiting(args: argparse.Namespace) -> None:
+    """In `phase1 | phase2`, the wait for the first row can pay for the seconds that torch takes to import."""
+    piped = os.name == "posix" and args.text is None and not args.input and not sys.stdin.isatty()
+    if piped and not args.server and not select.select([sys.stdin], [], [], 1)[0]:
+        importlib.import_module("neon.local")
+        importlib.import_module("neon.overlap")
 
 
 def prompt_key(row: Row, used: Sequence[Demonstrations]) -> object:

@@ -101,6 +101,14 @@ def test_help_and_mistakes_need_no_heavy_import(script):
         assert len([line for line in done.stderr.splitlines() if not line.startswith("import time")]) == status
 
 
+@pytest.mark.parametrize("delay", [0, 3])
+def test_torch_is_imported_before_the_input_is_checked_only_if_the_input_is_late(delay):
+    with subprocess.Popen(["sh", "-c", f"sleep {delay}; echo broken"], stdout=subprocess.PIPE) as source:
+        done = shell("phase2_explain", stdin=source.stdout, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "error: standard input, line 1: broken JSON" in done.stderr
+    assert (" torch\n" in done.stderr) == bool(delay)
+
+
 @pytest.mark.downloads
 def test_a_real_model_through_a_pipe():
     model = ["--model", "HuggingFaceTB/SmolLM2-360M-Instruct"]
