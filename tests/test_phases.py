@@ -137,6 +137,13 @@ def test_the_conflict_is_what_instantiations_change(statement, instantiations, e
     assert conflict(statement, []) == conflict(statement, [statement]) == []
 
 
+def test_one_long_rewrite_does_not_spread_the_conflict():
+    hints = [f"Late that night we rode a {what} back to our flat." for what in ("bus", "tram")] + [
+        "Late that night we slept."
+    ]
+    assert conflict("Late that night we rode a cloud back to our flat.", hints) == ["cloud"]
+
+
 def test_the_pool_yields_a_whole_new_reason_that_others_agree_with():
     texts = [
         "Fish do not knit.",
