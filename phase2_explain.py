@@ -20,7 +20,7 @@ from neon.rows import Row, input_rows, text_of, tidy
 from neon.templates import HINT_SLOTS, ROW_SLOTS, Demonstrations, row_values
 from neon.words import content, new_words
 
-SEEMS_TRUE = 1.0  # log-odds; docs/results.md has what it catches and costs
+SEEMS_TRUE = {"comve": 1.0, "esnli": 0.0}  # log-odds; docs/results.md has what they catch and cost
 HEDGE = "Possibly true. If not: "
 
 
@@ -97,7 +97,7 @@ def main(argv: cli.Argv) -> None:
         statement = text_of(row)[1]
         conflicting = conflict(statement, instantiations(row))
         sent, answer = pool[best([answer for _, answer in pool], statement, conflicting)]
-        flag = {} if odds is None else {"seems_true": odds > SEEMS_TRUE}
+        flag = {} if odds is None else {"seems_true": odds > SEEMS_TRUE[phases.task(row)]}
         text = HEDGE + answer.text if flag.get("seems_true") else answer.text
         fields = {"conflict": conflicting, **flag, "explanation": text, "prompt": sent.prompt.text}
         unhinted = {"rows with no instantiation": int(bool(args.n) and not instantiations(row))}

@@ -166,3 +166,5 @@ def test_a_believed_statement_is_flagged_and_hedged(cli, tiny, monkeypatch):
     believed, doubted = cli.rows("phase2_explain", TEST, "--limit", 2, "--model", tiny("llama"), "--shots", 1)
     assert (believed["seems_true"], doubted["seems_true"]) == (True, False)
     assert [row["explanation"].startswith("Possibly true.") for row in (believed, doubted)] == [True, False]
+    with_premises = cli.rows("phase2_explain", PREMISES, "--limit", 2, "--model", tiny("llama"), "--shots", 1)
+    assert [row["seems_true"] for row in with_premises] == [True, True]
