@@ -1,7 +1,9 @@
 """The flags that scripts share, and the one place where errors become messages."""
 
 import argparse
+import atexit
 import functools
+import gc
 import math
 import os
 import sys
@@ -93,6 +95,8 @@ def command(main: Callable[[Argv], None]) -> Callable[..., None]:
     def run(argv: Argv = None) -> None:
         for name, value in ENVIRONMENT.items():
             os.environ.setdefault(name, value)
+        gc.set_threshold(50_000)  # searching torch's objects for cycles takes 2 s while it loads, and 1 s at exit
+        atexit.register(gc.freeze)
         if not sys.stderr.isatty():  # a log keeps every state of a progress bar
             os.environ.setdefault("TQDM_MININTERVAL", "10")
         sys.stdout.reconfigure(encoding="utf-8", newline="\n")  # type: ignore[union-attr]
