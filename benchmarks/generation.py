@@ -4,8 +4,9 @@ import argparse
 import contextlib
 import functools
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from benchmarks import peers
 from benchmarks.timing import Cost, timed, versus
@@ -57,7 +58,7 @@ def compare(
 def run(args: argparse.Namespace) -> None:
     def engines(first: bool) -> dict[str, tuple[peers.Start, int]]:
         """With the rows that each gets in either phase: enough to fill its batches."""
-        every = {
+        every: dict[str, tuple[Callable[..., Any], int, int]] = {
             "Neon": (neon, ROWS, ROWS),
             **{
                 f"llama-server, {gguf.name}": (functools.partial(peers.llama, gguf, 5 if first else 8), 8, 8)

@@ -53,7 +53,7 @@ def prepack(model: Any) -> Any:
     if available():
         names = [name for name, layer in model.named_modules() if type(layer) in (nn.Linear, Conv1D)]
         threads = torch.get_num_threads()  # FBGEMM packs on one thread, so each takes layers of its own
-        with ThreadPoolExecutor(min(threads, 8), initializer=torch.set_num_threads, initargs=[1]) as pool:
+        with ThreadPoolExecutor(min(threads, 8), initializer=torch.set_num_threads, initargs=(1,)) as pool:
             list(pool.map(pack, reversed(names)))  # the output layer is the largest
         torch.set_num_threads(threads)
     return model.float()
