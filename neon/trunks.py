@@ -11,7 +11,7 @@ from neon.files import cache_folder, digest, whole_file
 from neon.tree import Trunk
 
 WORTH_KEEPING = 10**11  # tokens times parameters: a second of two cores
-LIMIT = 2 * 10**9  # bytes; the default recipe with the default model takes 0.6 GB for each task
+LIMIT = 2 * 10**9  # bytes; the default recipe with the default model takes up to 1 GB for each task
 
 
 def evict(folder: Path) -> None:
