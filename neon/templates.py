@@ -52,7 +52,8 @@ def row_values(row: Row, hints: Sequence[str] = (), conflict: Sequence[str] = ()
 
 
 def demo_values(demo: Row, number: int) -> Values:
-    shown = row_values(demo, demo.get("instantiations") or [demo.get("correct") or ""], demo.get("conflict") or ())
+    hints = demo.get("instantiations") or ([demo["correct"]] if demo.get("correct") else [])
+    shown = row_values(demo, hints, demo.get("conflict") or ())
     return shown | {"number": str(number)} | {name: tidy(demo.get(name)) for name in ("correct", "explanation")}
 
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from neon import UserError
-from neon.templates import HINT_SLOTS, PROMPTS, ROW_SLOTS, Demonstrations, Template, fill, row_values
+from neon.templates import HINT_SLOTS, PROMPTS, ROW_SLOTS, Demonstrations, Template, demo_values, fill, row_values
 from neon.words import difference
 
 SLOTS = ROW_SLOTS + HINT_SLOTS
@@ -94,3 +94,8 @@ def test_the_replacement_turns_the_statement_into_the_hint(statement, hint):
     old, new = difference(statement, hint)
     places = [i for i in range(len(statement)) if statement.startswith(old, i)]
     assert hint in [statement[:i] + new + statement[i + len(old) :] for i in places]
+
+
+def test_a_demonstration_without_instantiations_shows_its_correct_statement_or_no_hint():
+    assert demo_values({"statement": "Fish knit", "correct": "Fish swim."}, 1)["hints"] == "1. Fish swim"
+    assert demo_values({"statement": "Fish knit"}, 1)["hints"] == ""
