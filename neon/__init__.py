@@ -1,4 +1,4 @@
-"""What two or more of Neon's scripts need. Modules that import torch are imported only once input has been checked."""
+"""What Neon's scripts share, and the parts of them that need torch. Those are imported once input is checked."""
 
 __version__ = "0.1.0"
 

@@ -35,7 +35,7 @@ def whole_words(name: str) -> dict[str, int]:
 def check_length(row_id: object, source: Source, mlm: str, lm: str) -> None:
     text = " ".join((source.premise, *source.words))
     for name in (mlm, lm):
-        limit = models.config(name).max_position_embeddings
+        limit = models.context(name)
         if (length := len(models.tokenizer(name)(text)["input_ids"])) * 1.25 + 8 > limit:
             raise UserError(
                 f"row {row_id}: its {length} tokens leave no room for edits in the limit of {limit} of {name}"

@@ -24,6 +24,7 @@ class Engine:
             raise UserError("--quantize and --dtype do not go with --server; set them where the server is started")
         self.args = args
         self.name: str = args.model or DEFAULT_MODEL
+        self.single_row = False
         self.server: Server | None = None
         if args.server and not args.show_prompts:
             from neon import server
@@ -34,7 +35,9 @@ class Engine:
     def local(self) -> "LocalModel":
         from neon.local import local_model
 
-        return local_model(self.name, self.args.quantize, self.args.dtype)
+        model = local_model(self.name, self.args.quantize, self.args.dtype)
+        model.brief = self.single_row
+        return model
 
     @property
     def identity(self) -> dict[str, object]:

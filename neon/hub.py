@@ -34,9 +34,20 @@ def hub_commit(name: str) -> str:
         raise UserError(f"model {name} is not a folder, and could not be fetched from Hugging Face: {cause}") from None
 
 
-def pinned(name: str) -> dict[str, str]:
+@functools.cache
+def reachable() -> bool:
+    """Where the Hub is not, transformers spends 20 s on each optional file that a model lacks."""
+    import huggingface_hub
+
+    try:
+        return bool(huggingface_hub.get_session().head(huggingface_hub.constants.ENDPOINT, timeout=5).status_code < 500)
+    except Exception:  # as above
+        return False
+
+
+def pinned(name: str) -> dict[str, object]:
     """Arguments for `from_pretrained` that load the very revision which results are keyed on."""
-    return {} if Path(name).is_dir() else {"revision": hub_commit(name)}
+    return {} if Path(name).is_dir() else {"revision": hub_commit(name), "local_files_only": not reachable()}
 
 
 def may_have_gpu() -> bool:

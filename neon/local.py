@@ -5,13 +5,13 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from neon import UserError, hub, memory, models, tree, trunks
+from neon import UserError, hub, memory, models, prepack, tree, trunks
 from neon.cli import say
 from neon.completion import Completion, Request
 from neon.sampling import Sample, Vocabulary, advance, normalizers
@@ -38,25 +38,36 @@ class LocalModel:
         self.tokenizer, self.config = models.tokenizer(name), models.config(name)
         self.dtype = dtype or models.default_dtype(self.config)
         self.precision = f"{quantize + ' weights, ' if quantize else ''}{self.dtype} on {models.device().type}"
-        self.context: int = getattr(self.config, "max_position_embeddings", None) or 2048
+        self.context = models.context(name)
         self.pass_tokens = 4096 if memory.gpus() else 512
+        self.brief = False  # set for work that would be over before the weights were packed
         self.trunk = functools.lru_cache(TRUNKS)(self.read_trunk)
         self.encode = functools.lru_cache(1024)(lambda text: tuple(self.tokenizer.backend_tokenizer.encode(text).ids))
 
     @functools.cached_property
     def model(self) -> Any:
-        say(f"loading {self.name}")
         return models.causal_lm(self.name, self.quantize, self.dtype, self.device_map)
 
     @functools.cached_property
+    def unpacked(self) -> Any:
+        slow = self.config.dtype in (torch.float16, torch.bfloat16) and prepack.available()
+        if slow and models.packs(self.name, self.quantize, self.dtype, self.device_map):
+            return models.causal_lm(self.name, None, self.dtype, layer=prepack.WideningLinear)
+        return self.model
+
+    @property
+    def running(self) -> Any:
+        return self.unpacked if self.brief else self.model
+
+    @functools.cached_property
     def vocabulary(self) -> Vocabulary:
-        size = self.model.config.get_text_config().vocab_size
-        return Vocabulary(self.tokenizer, size, self.model.generation_config.eos_token_id)
+        size = self.running.config.get_text_config().vocab_size
+        return Vocabulary(self.tokenizer, size, self.running.generation_config.eos_token_id)
 
     @functools.cached_property
     def room(self) -> int:
         """How many tokens' keys and values to hold at once. On a CPU it is fixed, so that reruns are identical."""
-        devices = {parameter.device for parameter in self.model.parameters()}
+        devices = {parameter.device for parameter in self.running.parameters()}
         if gpus := [device.index for device in devices if device.type == "cuda"]:
             space = 2 ** int(math.log2(min(map(memory.free_bytes, gpus)) * len(gpus) / 2))
         else:
@@ -64,10 +75,11 @@ class LocalModel:
         return int(space // tree.bytes_per_token(self.config, getattr(torch, self.dtype)))
 
     def read_trunk(self, tokens: tuple[int, ...]) -> tree.Trunk:
-        grow = functools.partial(tree.grow_trunk, self.model, tokens, self.pass_tokens)
+        """A trunk for the disk always comes from packed weights, so that it is the same whichever run made it."""
         if memory.gpus() or len(tokens) * models.parameters(self.name) < trunks.WORTH_KEEPING:
-            return grow()
-        return trunks.remembered((hub.identity(self.name), self.precision, self.pass_tokens), tokens, grow)
+            return tree.grow_trunk(self.running, tokens, self.pass_tokens)
+        model = (hub.identity(self.name), self.precision, self.pass_tokens)
+        return trunks.remembered(model, tokens, lambda: tree.grow_trunk(self.model, tokens, self.pass_tokens))
 
     def job(self, prompt: Prompt, growth: int, task: Any) -> Job:
         return Job(self.encode(prompt.shared), self.encode(prompt.text), growth, task)
@@ -75,28 +87,27 @@ class LocalModel:
     @torch.inference_mode()
     def in_forests(self, jobs: list[Job], work: Callable[[Forest, list[Job], list[int]], list[Any]]) -> list[Any]:
         """Plant the jobs' prompts in as few forests as memory allows, and call work(forest, jobs, prompts' ends)."""
-        families: dict[tuple[int, ...], list[int]] = defaultdict(list)
-        for i, job in enumerate(jobs):
-            families[job.shared].append(i)
+        stems: dict[tuple[int, ...], Any] = {job.shared: job.shared for job in jobs}  # each trunk's tokens
+        for job in jobs:
+            stems[job.shared] = os.path.commonprefix([stems[job.shared], tuple(job.prompt[:-1])])
+        rests = [job.prompt[len(stems[job.shared]) :] for job in jobs]
+        sizes = [len(rest) + job.growth for rest, job in zip(rests, jobs, strict=True)]
+        waiting = sorted(range(len(jobs)), key=lambda i: -sizes[i])
         results: dict[int, Any] = {}
-        for shared, waiting in families.items():
-            trunk: Any = os.path.commonprefix([shared, *(tuple(jobs[i].prompt[:-1]) for i in waiting)])
-            sizes = {i: len(jobs[i].prompt) - len(trunk) + jobs[i].growth for i in waiting}
-            waiting.sort(key=lambda i: -sizes[i])
-            while waiting:
-                forests = math.ceil(len(waiting) / max(1, self.room // sizes[waiting[0]]))
-                batch = waiting[: math.ceil(len(waiting) / forests)]
-                trees = [Tree(sizes[batch[0]]) for _ in batch]
-                ends = [each.path(jobs[i].prompt[len(trunk) :])[-1] for each, i in zip(trees, batch, strict=True)]
-                try:
-                    done = work(
-                        Forest(self.model, self.trunk(trunk), trees, self.pass_tokens), [jobs[i] for i in batch], ends
-                    )
-                except torch.OutOfMemoryError:
-                    self.halve(len(batch) * sizes[batch[0]], alone=len(batch) == 1)
-                else:
-                    results.update(zip(batch, done, strict=True))
-                    waiting = waiting[len(batch) :]
+        while waiting:
+            size = sizes[waiting[0]]
+            forests = math.ceil(len(waiting) / max(1, self.room // size))
+            batch = sorted(waiting[: math.ceil(len(waiting) / forests)], key=lambda i: jobs[i].shared)
+            try:
+                trees = [Tree(self.trunk(stems[jobs[i].shared]), size) for i in batch]
+                ends = [each.path(rests[i])[-1] for each, i in zip(trees, batch, strict=True)]
+                done = work(Forest(self.running, trees, self.pass_tokens), [jobs[i] for i in batch], ends)
+            except torch.OutOfMemoryError:
+                trees = []  # they hold the trunks
+                self.halve(len(batch) * size, alone=len(batch) == 1)
+            else:
+                results.update(zip(batch, done, strict=True))
+                waiting = waiting[len(batch) :]
         return [results[i] for i in range(len(jobs))]
 
     def halve(self, tokens: int, alone: bool) -> None:
@@ -107,12 +118,15 @@ class LocalModel:
         say("out of memory: halving the batch")
 
     def complete(self, requests: list[Request]) -> list[list[Completion]]:
-        jobs = [self.job(each.prompt, len(each.seeds) * (each.max_tokens - 1), each) for each in requests]
-        if tree.supports(self.config):
-            samples = self.in_forests(jobs, self.decode)
-        else:
-            samples = [self.generate(job) for job in jobs]
-        return [[sample.completion() for sample in each] for each in samples]
+        parts = [self.parts(request) for request in requests]
+        jobs = [self.job(part.prompt, len(part.seeds) * (part.max_tokens - 1), part) for each in parts for part in each]
+        samples = iter(self.in_forests(jobs, self.decode) if tree.supports(self.config) else map(self.generate, jobs))
+        return [[sample.completion() for _ in each for sample in next(samples)] for each in parts]
+
+    def parts(self, request: Request) -> list[Request]:
+        """A request whose samples could outgrow half of the room is cut into several."""
+        count = max(1, self.room // 2 // request.max_tokens) if tree.supports(self.config) else len(request.seeds)
+        return [replace(request, seeds=request.seeds[i : i + count]) for i in range(0, len(request.seeds), count)]
 
     def samples(self, job: Job) -> list[Sample]:
         return [Sample(job.task, seed, self.vocabulary) for seed in job.task.seeds]

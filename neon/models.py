@@ -10,12 +10,13 @@ import transformers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from neon import UserError, hub, memory, prepack, tree
+from neon.cli import say
 
 ENCODER_TOKENS = 1024  # in one pass on a CPU: enough to fill the matrix kernels, and little to pad
 
 
 @contextlib.contextmanager
-def loading(name: str) -> Iterator[dict[str, str]]:
+def loading(name: str) -> Iterator[dict[str, Any]]:
     transformers.utils.logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"delay": 5}))
     try:
         yield hub.pinned(name)
@@ -39,6 +40,11 @@ def config(name: str) -> Any:
         return AutoConfig.from_pretrained(name, **pinned)
 
 
+def context(name: str) -> int:
+    """The most tokens that the model reads at once. One with ALiBi states no limit."""
+    return getattr(config(name), "max_position_embeddings", None) or 2048
+
+
 @functools.cache
 def parameters(name: str) -> int:
     """Counted on the meta device, so no weight is downloaded or allocated."""
@@ -60,10 +66,16 @@ def default_dtype(settings: Any) -> str:
     return "bfloat16" if settings.dtype == torch.bfloat16 and has_bfloat16() else "float16"
 
 
-def causal_lm(name: str, quantize: str | None, dtype: str, device_map: Any = None) -> Any:
+def packs(name: str, quantize: str | None, dtype: str, device_map: Any) -> bool:
+    return tree.supports(config(name)) and not (memory.gpus() or quantize or device_map) and dtype == "float32"
+
+
+def causal_lm(
+    name: str, quantize: str | None, dtype: str, device_map: Any = None, layer: type = prepack.PackedLinear
+) -> Any:
     """A language model, on one device if it fits there and else spread over the visible GPUs."""
-    gpus, room, in_tree = memory.gpus(), memory.room(), tree.supports(config(name))
-    packed = in_tree and not (gpus or quantize or device_map) and dtype == "float32"
+    say(f"loading {name}")
+    gpus, room, packed = memory.gpus(), memory.room(), packs(name, quantize, dtype, device_map)
     with loading(name) as pinned:
         count = parameters(name)
         memory.refuse_unless_fits(name, count, quantize or dtype, sum(room))
@@ -80,10 +92,10 @@ def causal_lm(name: str, quantize: str | None, dtype: str, device_map: Any = Non
                 bnb_4bit_quant_type="nf4",
                 bnb_4bit_compute_dtype=getattr(torch, dtype),
             )
-        if in_tree:
+        if tree.supports(config(name)):
             options["attn_implementation"] = tree.ATTENTION
         model = AutoModelForCausalLM.from_pretrained(name, **options, **pinned)
-    return prepack.prepack(model) if packed else model
+    return prepack.prepack(model, layer) if packed else model
 
 
 def for_inference(model: Any) -> Any:

@@ -9,10 +9,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from neon import runs
+from neon.cli import say
 from neon.completion import Completion, Request
 from neon.engine import Engine
 from neon.rows import Row, text_of
 from neon.templates import PROMPTS, Demonstrations, Template
+from neon.words import stemmer
 
 SETTINGS = ("preset", "n", "samples", "seed", "temperature", "top_p", "max_tokens", "shots", "fresh_demos")
 
@@ -43,6 +45,8 @@ class Prompts:
         """The template at `path`, with the demonstrations that suit the row."""
         self.template(path).check(row)
         if (key := (path, task(row))) not in self.demos:
+            if task(row) == "esnli" and not self.templates[path].uses("premise", "lower_premise"):
+                say(f"note: {path} has no {{premise}} slot, so the model will not see the rows' premises")
             args, fresh = self.args, getattr(self.args, "fresh_demos", False)
             self.demos[key] = Demonstrations(
                 self.templates[path], args.demos, task(row) == "esnli", args.shots, args.seed, fresh
@@ -55,7 +59,7 @@ def import_while_waiting(args: argparse.Namespace) -> None:
     piped = os.name == "posix" and args.text is None and not args.input and not sys.stdin.isatty()
     if piped and not args.server and not select.select([sys.stdin], [], [], 1)[0]:
         importlib.import_module("neon.local")
-        importlib.import_module("neon.overlap")
+        stemmer()
 
 
 def prompt_key(row: Row, used: Sequence[Demonstrations]) -> object:
@@ -83,6 +87,7 @@ def run(
     requests: Callable[[Row], list[Request]],
     compute: Callable[[list[Row]], list[runs.Result]],
 ) -> None:
+    engine.single_row = len(rows) == 1
     for row in rows:
         key(row)  # reads and checks every template and demonstration in use, before any model is looked up
     if args.show_prompts:

@@ -1,12 +1,13 @@
 """Run a stock transformers model over token trees, so that each distinct token is computed and stored once.
 
-The tokens that all prompts of a batch begin with are the trunk, whose keys and values are kept between batches. On it
+The tokens that a template's prompts all begin with are a trunk, whose keys and values are kept between batches. On it
 stands one tree for each row: the rest of its prompt, branching where its samples part. A pass feeds the model the new
 nodes of many trees as one sequence with no padding, and with each node's depth as its position. Attention is the only
-part of the model that is replaced: a node attends to the trunk and to its own tree apart, and the two results are
+part of the model that is replaced: a node attends to its trunk and to its own tree apart, and the two results are
 merged by their softmax denominators, so no work goes into other rows' tokens.
 """
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -38,10 +39,17 @@ def bytes_per_token(config: Any, dtype: torch.dtype) -> int:
     return int(2 * config.num_hidden_layers * heads * head_dim * dtype.itemsize)
 
 
+@dataclass(frozen=True, eq=False)
+class Trunk:
+    length: int = 0
+    layers: Layers = field(default_factory=dict)
+
+
 class Tree:
     """One row's tokens as a trie. Nodes are numbered as they are added, so a parent comes before its children."""
 
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, trunk: Trunk, capacity: int) -> None:
+        self.trunk = trunk
         self.children: dict[tuple[int, int], int] = {}
         self.tokens: list[int] = []
         self.sees = np.zeros((capacity, capacity), dtype=bool)  # sees[a, b]: b is a or one of its ancestors
@@ -58,12 +66,6 @@ class Tree:
 
     def path(self, tokens: Sequence[int], parent: int = ROOT) -> list[int]:
         return [parent := self.add(parent, token) for token in tokens]
-
-
-@dataclass(frozen=True)
-class Trunk:
-    length: int = 0
-    layers: Layers = field(default_factory=dict)
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, hidden: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -83,7 +85,9 @@ class Pass:
         lane, node = np.array(nodes).T  # a tree's lane is its place in the forest
         sees = np.stack([forest.trees[i].sees[j, : node.max() + 1] for i, j in nodes])  # [tokens, nodes]
         self.tokens = torch.tensor([[forest.trees[i].tokens[j] for i, j in nodes]])
-        self.positions = torch.from_numpy(sees.sum(1) - 1 + forest.trunk.length)[None]
+        trunks = [forest.trees[i].trunk for i in lane]
+        self.positions = torch.from_numpy(sees.sum(1) - 1 + [trunk.length for trunk in trunks])[None]
+        self.trunks = [(trunk, len(list(tokens))) for trunk, tokens in itertools.groupby(trunks)]
 
         # For attention within trees, and only for that, queries are padded to [lanes, most in one lane].
         self.lanes, self.width = slice(lane[0], lane[-1] + 1), sees.shape[1]
@@ -99,18 +103,21 @@ class Pass:
         if query.device not in self.on_device:
             self.on_device[query.device] = [torch.as_tensor(array, device=query.device) for array in self.arrays]
         lane, node, row, column, padded, hidden = self.on_device[query.device]
-        (heads, tokens, d), kv_heads = query.shape, len(key)
+        (heads, _, d), kv_heads = query.shape, len(key)
         keys, values = self.forest.storage(layer, key)
         keys[lane, :, node], values[lane, :, node] = key.transpose(0, 1), value.transpose(0, 1)
 
         queries = query.transpose(0, 1)[padded].transpose(1, 2).reshape(len(padded), kv_heads, -1, d)
         parts = attend(queries, keys[self.lanes, :, : self.width], values[self.lanes, :, : self.width], hidden)
         own, own_mass = (part.view(len(padded), heads, padded.shape[1], -1)[row, :, column] for part in parts)
-        if not self.forest.trunk.length:
-            return own
-        parts = attend(query.reshape(1, kv_heads, -1, d), *self.forest.trunk.layers[layer])
-        shared, shared_mass = (part.view(heads, tokens, -1).transpose(0, 1) for part in parts)
-        return own.lerp_(shared, (shared_mass - own_mass).sigmoid().to(own.dtype))
+        end = 0
+        for trunk, count in self.trunks:
+            span = slice(end, end := end + count)
+            if trunk.length:
+                parts = attend(query[:, span].reshape(1, kv_heads, -1, d), *trunk.layers[layer])
+                shared, shared_mass = (part.view(heads, count, -1).transpose(0, 1) for part in parts)
+                own[span].lerp_(shared, (shared_mass - own_mass[span]).sigmoid().to(own.dtype))
+        return own
 
 
 def tree_attention(
@@ -123,10 +130,10 @@ AttentionInterface.register(ATTENTION, tree_attention)
 
 
 class Forest:
-    """The trees of one batch, with preallocated room for their keys and values."""
+    """The trees of one batch, those of one trunk side by side, with preallocated room for their keys and values."""
 
-    def __init__(self, model: Any, trunk: Trunk, trees: list[Tree], pass_tokens: int) -> None:
-        self.model, self.trunk, self.trees, self.pass_tokens = model, trunk, trees, pass_tokens
+    def __init__(self, model: Any, trees: list[Tree], pass_tokens: int) -> None:
+        self.model, self.trees, self.pass_tokens = model, trees, pass_tokens
         self.layers: Layers = {}
 
     def storage(self, layer: int, like: Tensor) -> tuple[Tensor, Tensor]:
@@ -170,8 +177,8 @@ class Forest:
 def grow_trunk(model: Any, tokens: Sequence[int], pass_tokens: int) -> Trunk:
     if not tokens:
         return Trunk()
-    tree = Tree(len(tokens))
+    tree = Tree(Trunk(), len(tokens))
     tree.path(tokens)
-    forest = Forest(model, Trunk(), [tree], pass_tokens)
+    forest = Forest(model, [tree], pass_tokens)
     list(forest.grow(()))
     return Trunk(len(tokens), forest.layers)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import torch
 
-from neon import runs
-from neon.files import cache_folder, digest, whole_file
+from neon import prepack, runs, tree
+from neon.files import cache_folder, digest, file_digest, whole_file
 from neon.tree import Trunk
 
 WORTH_KEEPING = 10**11  # tokens times parameters: a second of two cores
@@ -24,7 +24,8 @@ def evict(folder: Path) -> None:
 
 def remembered(model: object, tokens: tuple[int, ...], grow: Callable[[], Trunk]) -> Trunk:
     """What `grow` gives, bit for bit. `model` is all that decides it, beside the tokens and this machine's kernels."""
-    kernels = torch.backends.cpu.get_cpu_capability(), torch.get_num_threads()
+    code = [file_digest(Path(module.__file__ or "")) for module in (prepack, tree)]
+    kernels = torch.backends.cpu.get_cpu_capability(), torch.get_num_threads(), code
     path = cache_folder() / "trunks" / f"{digest(model, tokens, kernels, runs.versions())}.pt"
     with contextlib.suppress(OSError, RuntimeError):  # not there, or damaged
         layers = torch.load(path, mmap=True)

@@ -1,7 +1,10 @@
 """Tiny random models, built offline, and ways to run the scripts."""
 
+import contextlib
 import importlib
 import json
+import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -110,6 +113,14 @@ def command(script, *argv):
 def shell(script, *argv, **options):
     """Run a script as a process of its own."""
     return subprocess.run(command(script, *argv), capture_output=True, text=True, **options)
+
+
+@contextlib.contextmanager
+def no_network():
+    """An environment in which the Hub is a port that we hold and do not listen on."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        yield os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}", "no_proxy": "127.0.0.1"}
 
 
 @pytest.fixture

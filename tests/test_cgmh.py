@@ -126,3 +126,8 @@ def test_outputs_are_distinct_sentences_whatever_the_batch(tiny, cli):
             == len(row["instantiations"]) + 1
         )
     assert "limit for CGMH is 100" in cli.error("cgmh", "--text", "word " * 101)
+
+
+def test_a_model_that_states_no_context_length_scores_fluency(cli, tiny):
+    flags = ["--mlm", tiny("roberta"), "--lm", tiny("alibi"), "--steps", 1, "--chains", 1]
+    assert "instantiations" in cli.rows("cgmh", "--text", "The horse plays drums.", *flags)[0]

@@ -1,19 +1,21 @@
 """The token tree against `generate` and plain forward passes."""
 
+import json
 import random
+import shutil
 from collections import Counter
 
 import pytest
 import torch
 import transformers as tf
-from conftest import ROOT
+from conftest import ROOT, no_network, shell
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from neon import UserError, memory, prepack, tree, trunks
 from neon.completion import Request, first_line
-from neon.local import LocalModel
+from neon.local import LocalModel, local_model
 from neon.sampling import Sample, advance, nucleus
 from neon.templates import Prompt
 
@@ -48,6 +50,7 @@ def test_greedy_text_is_generates_alone_and_in_a_batch(tiny, kind):
     assert all(expected)
     assert len(set(expected)) > 1
     assert greedy(local) == expected
+    local.brief = True
     assert [greedy(local, [prompt])[0] for prompt in PROMPTS] == expected
 
 
@@ -86,17 +89,20 @@ def llama(tiny):
 TOKENS = st.lists(st.integers(5, 8), min_size=1, max_size=6)
 
 
+TRUNK = st.sampled_from([[], [5], [6, 7, 5], [6, 7, 5, 8]])
+
+
 @given(
-    TOKENS,
-    st.lists(st.tuples(TOKENS, st.lists(TOKENS, min_size=1, max_size=3)), min_size=1, max_size=4),
+    st.lists(st.tuples(TRUNK, TOKENS, st.lists(TOKENS, min_size=1, max_size=3)), min_size=1, max_size=5),
     st.integers(2, 30),
+    st.booleans(),
 )
-def test_any_forest_scores_as_plain_passes_do(llama, shared, rows, pass_tokens):
+def test_any_forest_scores_as_plain_passes_do(llama, rows, pass_tokens, brief):
     local, model = llama
-    local.pass_tokens = pass_tokens
-    scores = local.score_tokens([(tuple(shared), shared + prompt, options) for prompt, options in rows])
-    local.pass_tokens = 512
-    for (prompt, options), row in zip(rows, scores, strict=True):
+    local.pass_tokens, local.brief = pass_tokens, brief
+    scores = local.score_tokens([(tuple(shared), shared + prompt, options) for shared, prompt, options in rows])
+    local.pass_tokens, local.brief = 512, False
+    for (shared, prompt, options), row in zip(rows, scores, strict=True):
         for tokens, score in zip(options, row, strict=True):
             logits = model(torch.tensor([shared + prompt + tokens])).logits[0, -len(tokens) - 1 : -1]
             assert score == pytest.approx(logits.log_softmax(-1)[range(len(tokens)), tokens].tolist(), abs=1e-3)
@@ -216,11 +222,13 @@ def test_a_model_that_cannot_fit_is_refused_without_its_weights(tiny, tmp_path, 
 @pytest.mark.skipif(not prepack.available(), reason="needs an x86 CPU with AVX2")
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("scale", [1e-5, 1.0])
-def test_packed_layers_compute_in_float32(dtype, scale):
+@pytest.mark.parametrize("layer", [prepack.PackedLinear, prepack.WideningLinear])
+def test_packed_and_widening_layers_compute_in_float32(dtype, scale, layer, monkeypatch):
+    monkeypatch.setattr(prepack.WideningLinear, "ROOM", torch.empty(1200))  # three pieces, the last one shorter
     torch.manual_seed(0)
     weight, bias, x = (torch.randn(50, 70) * scale).to(dtype), torch.randn(50) * scale, torch.randn(2, 9, 70)
     expected = torch.nn.functional.linear(x, weight.float(), bias)
-    torch.testing.assert_close(prepack.PackedLinear(weight, bias)(x), expected, rtol=0, atol=1e-5 * scale + 5e-7)
+    torch.testing.assert_close(layer(weight, bias)(x), expected, rtol=0, atol=1e-5 * scale + 5e-7)
 
 
 def test_truncation_saved_with_a_tokenizer_is_not_applied(tiny, tmp_path):
@@ -229,6 +237,42 @@ def test_truncation_saved_with_a_tokenizer_is_not_applied(tiny, tmp_path):
     tokenizer.save_pretrained(tmp_path)
     tf.AutoConfig.from_pretrained(tiny("gpt2")).save_pretrained(tmp_path)
     assert LocalModel(str(tmp_path)).encode(SHARED) == LocalModel(tiny("gpt2")).encode(SHARED)
+
+
+@pytest.mark.skipif(not prepack.available(), reason="needs an x86 CPU with AVX2")
+def test_one_statement_packs_no_weights_once_its_trunks_are_on_disk(cli, tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(trunks, "WORTH_KEEPING", 0)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    argv = ["phase2_explain", "--text", "Fish knit.", "--model", tiny("llama"), "--shots", 2]
+    local_model.cache_clear()
+    first = cli(*argv)
+    local_model.cache_clear()
+    monkeypatch.setattr(prepack.PackedLinear, "__init__", None)
+    assert cli(*argv) == first
+
+
+def test_more_samples_than_there_is_room_for_are_drawn_in_parts(tiny, monkeypatch):
+    local, request = LocalModel(tiny("llama")), Request(PROMPTS[1], 11, tuple(range(25)))
+    expected, storage, held = local.complete([request])[0], tree.Forest.storage, []
+
+    def measured(forest, layer, like):
+        held.append(len(forest.trees) * len(forest.trees[0].sees))
+        return storage(forest, layer, like)
+
+    local.room = 100
+    monkeypatch.setattr(tree.Forest, "storage", measured)
+    assert [each.text for each in local.complete([request])[0]] == [each.text for each in expected]
+    assert max(held) <= 100
+
+
+def test_a_cached_model_loads_without_a_network(tiny, tmp_path):
+    shutil.copytree(tiny("llama"), (repository := tmp_path / "models--some--model") / "snapshots" / ("a" * 40))
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text("a" * 40)
+    with no_network() as environment:
+        argv = ["--text", "Fish knit.", "--model", "some/model", "--preset", "paper"]
+        done = shell("phase1_generate", *argv, env=environment | {"HF_HUB_CACHE": str(tmp_path)}, timeout=45)
+    assert len(json.loads(done.stdout)["instantiations"]) == 5
 
 
 def test_a_trunk_from_disk_gives_the_same_completions(tiny, tmp_path, monkeypatch):

@@ -93,10 +93,18 @@ def test_copies_repeats_and_unfinished_sentences_are_dropped():
 
 
 @pytest.mark.parametrize("script", sorted(path.stem for path in ROOT.glob("*.py")))
-def test_help_and_mistakes_need_no_heavy_import(script):
-    for argv, status in ((["--help"], 0), (["no-such-file.jsonl"], 1)):
-        done = shell(script, *argv, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
-        assert done.returncode == status
+def test_help_and_mistakes_need_no_heavy_import(script, tmp_path):
+    before = {
+        "baselines": "--method bm25",
+        "finetune_classifier": "train -o out",
+        "fit_judge": "-o out",
+        "human_eval": "instantiations -o out",
+        "prepare_data": "--source",
+        "report": "-o out",
+    }
+    for argv, status in ((["--help"], 0), ([*before.get(script, "").split(), "no-such-file.jsonl"], 1)):
+        done = shell(script, *argv, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}, cwd=tmp_path)
+        assert (done.returncode, "error: no-such-file.jsonl" in done.stderr) == (status, status)
         assert not any(f" {name}\n" in done.stderr for name in ("torch", "numpy", "nltk", "openai"))
         assert len([line for line in done.stderr.splitlines() if not line.startswith("import time")]) == status
 
@@ -168,3 +176,10 @@ def test_a_believed_statement_is_flagged_and_hedged(cli, tiny, monkeypatch):
     assert [row["explanation"].startswith("Possibly true.") for row in (believed, doubted)] == [True, False]
     with_premises = cli.rows("phase2_explain", PREMISES, "--limit", 2, "--model", tiny("llama"), "--shots", 1)
     assert [row["seems_true"] for row in with_premises] == [True, True]
+
+
+def test_fresh_demonstrations_differ_between_rows_and_not_between_runs(cli, tiny):
+    argv = [EXAMPLES / "comve/test.jsonl", "--model", tiny("llama"), "--preset", "paper", "--show-prompts"]
+    shown = cli("phase1_generate", *argv, "--fresh-demos")
+    assert shown == cli("phase1_generate", *argv, "--fresh-demos")
+    assert len({prompt.split("---\n")[1][:200] for prompt in shown.split("--- row ")[1:]}) > 1
