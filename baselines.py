@@ -89,6 +89,8 @@ def with_instantiations(instantiations: list[str]) -> runs.Result:
 def retrieval(args: argparse.Namespace) -> runs.Stage:
     path = args.corpus or Path("data/omcs.txt")
     settings = {"method": args.method, "corpus": file_digest(path)}
+    if corpus.layout(path) == "rows":  # under another ending, the same bytes are other sentences
+        settings["layout"] = "rows"
     if args.method == "sbert":
         settings["model"] = f"{SBERT}@{hub.revision(SBERT)}"
 

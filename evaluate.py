@@ -83,6 +83,15 @@ def table(summaries: list[dict[str, Any]], names: list[str]) -> str:
     return "\n".join("  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]) for line in lines)
 
 
+def write_per_row(files: dict[str, list[Row]], args: argparse.Namespace, signature: str) -> None:
+    """Rows of several files get `system`: the file's stem, or its whole name where stems repeat."""
+    stems = {name: Path(name).stem for name in files}
+    systems = stems if len(set(stems.values())) == len(files) else {name: name for name in files}
+    rows = [row | ({"system": systems[name]} if len(files) > 1 else {}) for name in files for row in files[name]]
+    earlier = runs.earlier_stages(args.per_row, next(iter(args.files), None), "evaluate.py")
+    runs.write_rows(rows, args.per_row, {"script": "evaluate.py", "signature": signature, **earlier})
+
+
 @cli.command
 def main(argv: cli.Argv) -> None:
     parser = cli.Parser(__doc__, ("--limit", "--seed"))
@@ -114,10 +123,7 @@ def main(argv: cli.Argv) -> None:
     with runs.journal_for(args.per_row) as journal:
         summaries = evaluate(ordered, args, journal)
         if args.per_row:
-            rows = [
-                row | ({"system": Path(name).stem} if len(files) > 1 else {}) for name in files for row in files[name]
-            ]
-            runs.write_rows(rows, args.per_row, {"script": "evaluate.py", "signature": summaries[0]["signature"]})
+            write_per_row(files, args, summaries[0]["signature"])
     if args.json:
         sys.stdout.writelines(map(json_line, summaries))
     else:

@@ -54,7 +54,8 @@ def accuracy(classifier: str, pairs: list[tuple[str, str, str]]) -> dict[str, fl
 def train(args: argparse.Namespace) -> None:
     folder: Path = args.output
     pairs, dev = pairs_in(args.input, args.limit), pairs_in(args.dev, args.limit) if args.dev else []
-    if folder.exists() and not runs.work_folder(folder).exists() and any(folder.iterdir()):
+    ours = runs.work_folder(folder).exists() or runs.read_meta(folder / "classifier")
+    if folder.exists() and any(folder.iterdir()) and not ours:
         raise UserError(f"{folder}: not empty, and not made by this script; give a new folder")
     preset = PAPER if args.preset else DEFAULT
     schedule: dict[str, Any] = {

@@ -127,7 +127,7 @@ def outputs(dataset: str, fetch: Fetch, faulty_references: bool) -> Iterator[tup
 def main(argv: cli.Argv) -> None:
     parser = cli.Parser(__doc__)
     parser.add_argument("--source", type=Path, metavar="FOLDER", help="read the originals from here")
-    parser.add_argument("-o", "--output", type=Path, default=Path("data"), metavar="FOLDER", help="default: data")
+    parser.add_argument("-o", "--output", type=Path, metavar="FOLDER", help="default: data, or data/faulty")
     parser.add_argument("--only", choices=list(HOMES), help="one data set")
     parser.add_argument(
         "--faulty-references",
@@ -135,6 +135,7 @@ def main(argv: cli.Argv) -> None:
         help="take ComVE's references from its merged files, as the paper probably did; only for comparing with it",
     )
     args = parser.parse_args(argv)
+    args.output = args.output or Path("data/faulty" if args.faulty_references else "data")
 
     for dataset in [args.only] if args.only else HOMES:
 

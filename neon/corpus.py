@@ -19,15 +19,20 @@ def omcs(path: Path) -> Iterator[str]:
                 yield cells[1]
 
 
+def layout(path: Path) -> str:
+    with path.open("rb") as file:
+        if OMCS_HEADER in file.read(32):
+            return "omcs"
+    return "rows" if path.suffix.lower() in (".jsonl", ".ndjson", ".json", ".csv", ".tsv") else "lines"
+
+
+def of_rows(path: Path) -> Iterator[str]:
+    return (row.get("correct") or row["statement"] for row in read_rows(path))
+
+
 def sentences(path: Path) -> list[str]:
     """The distinct sentences, in order. A row gives its `correct` statement if it has one."""
-    with path.open("rb") as file:
-        is_omcs = OMCS_HEADER in file.read(32)
-    texts: Iterator[str]
-    if path.suffix.lower() in (".jsonl", ".csv"):
-        texts = (row.get("correct") or row["statement"] for row in read_rows(path))
-    else:
-        texts = omcs(path) if is_omcs else read_lines(path)
+    texts = {"omcs": omcs, "rows": of_rows, "lines": read_lines}[layout(path)](path)
     if distinct := list(dict.fromkeys(filter(None, map(tidy, texts)))):
         return distinct
     raise UserError(f"{path}: no sentences")

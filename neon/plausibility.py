@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Sequence
 
+from neon.cli import say
 from neon.completion import Completion
 from neon.engine import Engine
 from neon.phases import Prompts, task
@@ -34,8 +35,11 @@ def odds(
         for row, texts in zip(rows, sentences, strict=True)
     ]
     if engine.server:  # the protocol has no portable way to score given text
-        answers = iter(engine.complete([request for each in asked for request in each]))
-        return [[from_answer(next(answers)[0]) for _ in each] for each in asked]
+        answers = [answer for [answer] in engine.complete([request for each in asked for request in each])]
+        if any(answer.logprob is None for answer in answers):
+            say("note: the server gives no log-probabilities, so nothing is dropped as false or flagged as true")
+        found = map(from_answer, answers)
+        return [[next(found) for _ in each] for each in asked]
 
     queries = []
     for each in filter(None, asked):  # a row's questions are one tree, which branches where its sentences part

@@ -75,6 +75,14 @@ def from_cells(cells: dict[str, str]) -> Row:
     return row
 
 
+def from_text(line: str) -> Row:
+    if line.lstrip().startswith('{"') and '"statement"' in line:
+        raise ValueError(
+            "a .txt file holds plain sentences, and this is JSON; give the file a name that ends in .jsonl"
+        )
+    return {"statement": line.strip()}
+
+
 def from_json(line: str) -> Row:
     def without_repeats(pairs: list[tuple[str, Any]]) -> Row:
         if len(value := dict(pairs)) < len(pairs):
@@ -118,7 +126,7 @@ def read_rows(path: Path | None, limit: int | None = None, need: Iterable[str] =
         records, parse = read_table(path, "statement"), from_cells
     else:
         records = ((number, line) for number, line in enumerate(read_lines(path), 1) if line.strip())
-        parse = (lambda line: {"statement": line.strip()}) if suffix == ".txt" else from_json
+        parse = from_text if suffix == ".txt" else from_json
 
     rows: list[Row] = []
     line_of_id: dict[str, int] = {}

@@ -119,11 +119,25 @@ def check_output(output: Path) -> None:
         raise UserError(f"{output}: the output is JSONL; give it a name that ends in .jsonl")
 
 
+def is_input(output: Path, path: Path | None) -> bool:
+    """None is standard input."""
+    return output.exists() and os.path.samestat(
+        output.stat(), path.stat() if path and path != Path("-") else os.fstat(0)
+    )
+
+
 def refuse_to_replace(output: Path, inputs: Iterable[Path | None]) -> None:
-    """For the inputs that an output does not hold whole. None is standard input."""
-    for path in inputs if output.exists() else ():
-        if os.path.samestat(output.stat(), path.stat() if path and path != Path("-") else os.fstat(0)):
-            raise UserError(f"{output}: it is also an input, which would be lost; give the output another name")
+    """For the inputs that an output does not hold whole."""
+    if any(is_input(output, path) for path in inputs):
+        raise UserError(f"{output}: it is also an input, which would be lost; give the output another name")
+
+
+def earlier_stages(output: Path | None, source: Path | None, script: str) -> dict[str, Any]:
+    """An output that replaces its input keeps the provenance of the other scripts that wrote it."""
+    meta = read_meta(output) if output and source and is_input(output, source) else {}
+    stages = meta.pop("earlier", {}) | {meta.get("script"): meta}
+    kept = {name: stage for name, stage in stages.items() if name not in (None, script)}
+    return {"earlier": kept} if kept else {}
 
 
 def updated(row: Row, fields: dict[str, Any]) -> Row:
@@ -215,6 +229,7 @@ def run(stage: Stage, rows: list[Row], args: argparse.Namespace) -> None:
             say(f"note: {what}: {count:,}")
         precision = sorted({result.precision for result in results} - {""})
         meta = {**decisive, **stage.provenance, "precision": precision, "degraded": dict(degraded), **shard}
+        meta |= earlier_stages(args.output, args.input, script.name)
         write_rows(
             [updated(row, result.fields) for row, result in zip(rows, results, strict=True)],
             args.output,

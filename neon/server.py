@@ -5,7 +5,6 @@ import re
 import statistics
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
-from urllib.parse import urlsplit
 
 import openai
 
@@ -13,6 +12,7 @@ from neon import UserError
 from neon.completion import Completion, Request, first_line
 
 CONCURRENCY = 32
+URL = re.compile(r"https?://(?:[\w.-]+|\[[\da-fA-F:]+\])(?::\d{1,5})?(?:/[^\s?#]*)?")  # with no key in it
 RETRIES = 4  # the client retries 408, 409, 429, 5xx and dropped connections, with growing pauses
 TIMEOUT = 600  # seconds
 # Servers have sampling defaults of their own (llama-server: top_k 40, min_p 0.05), outside the OpenAI protocol.
@@ -31,8 +31,7 @@ def mean_logprob(logprobs: Any) -> float | None:
 
 class Server:
     def __init__(self, url: str, model: str | None) -> None:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc or parts.query:
+        if not URL.fullmatch(url):
             raise UserError("--server must be a URL such as http://localhost:8000, with any key in OPENAI_API_KEY")
         self.url = url.rstrip("/").removesuffix("/completions").removesuffix("/v1") + "/v1"
         self.key = os.environ.get("OPENAI_API_KEY", "").strip()

@@ -56,3 +56,12 @@ def test_omcs_is_read_as_published(tmp_path):
     lines += ["2\t茶\t0\t\tzh-Hant\t0\t1", "broken", "3\t Ice is  cold\t0\t\ten\t0\t1", "(3 rows)"]
     (tmp_path / "omcs.txt").write_text("\n".join(lines))
     assert corpus.sentences(tmp_path / "omcs.txt") == ['"Tea is hot', "Ice is cold"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.tsv", "id\tstatement\n1\tOwls hunt.\n"), ("a.ndjson", '{"statement": "Owls hunt."}'), ("a", "Owls hunt.")],
+)
+def test_a_corpus_may_be_rows_in_any_format(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert corpus.sentences(tmp_path / name) == ["Owls hunt."]

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -47,6 +48,7 @@ def test_an_interrupted_run_ends_on_the_same_weights(cli, train, tmp_path, monke
         cli(*argv)
     assert not (tmp_path / "resumed").exists()
     cli(*argv)
+    shutil.rmtree(tmp_path / ".resumed.work")
     cli(*argv)
     assert len(calls) == 40 + 1
     assert (tmp_path / "resumed/model.safetensors").read_bytes() == (tmp_path / "whole/model.safetensors").read_bytes()

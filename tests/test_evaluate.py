@@ -3,7 +3,7 @@ import math
 
 import numpy as np
 import pytest
-from conftest import EXAMPLES, read, write
+from conftest import EXAMPLES, meta, no_network, read, shell, write
 from hypothesis import given
 from hypothesis import strategies as st
 from nltk.translate.bleu_score import modified_precision
@@ -116,3 +116,44 @@ def test_the_judge_wants_a_true_and_relevant_reason():
         "{} This statement does not make sense.",
     ):
         assert judged([empty.format(row["statement"]) for row in ROWS]) == 0
+
+
+def test_rows_of_files_with_one_stem_are_told_apart(cli, tmp_path):
+    (tmp_path / "other").mkdir()
+    files = [system(tmp_path / name) for name in ("a.jsonl", "other/a.jsonl")]
+    cli("evaluate", *files, *COUNTED, "--per-row", tmp_path / "rows.jsonl")
+    assert {row["system"] for row in read(tmp_path / "rows.jsonl")} == set(map(str, files))
+
+
+def test_stages_that_write_in_place_keep_each_others_provenance(cli, tiny, tmp_path):
+    path, written = write(tmp_path / "rows.jsonl", ROWS[:2]), []
+    cli("baselines", path, "--method", "ground-truth", "-o", path)
+    cli("phase2_explain", path, "--model", tiny("llama"), "--preset", "paper", "-o", path)
+    for _ in range(2):
+        cli("evaluate", path, *COUNTED, "--per-row", path)
+        written.append(meta(path))
+    assert written[0] == written[1]
+    assert written[0]["earlier"]["baselines.py"]["method"] == "ground-truth"
+    assert written[0]["earlier"]["phase2_explain.py"]["preset"] == "paper"
+
+
+@pytest.mark.downloads
+def test_cached_models_score_without_a_network(cli, tmp_path):
+    expected = cli("evaluate", path := system(tmp_path / "a.jsonl", REASONS[:1], ROWS[:1]))
+    with no_network() as environment:
+        assert shell("evaluate", path, env=environment, timeout=120).stdout == expected
+
+
+@pytest.mark.downloads
+def test_a_judge_fitted_to_ratings_prefers_what_they_prefer(cli, tmp_path):
+    def fitted(right, wrong):
+        ratings = [
+            {"false_statement": row["statement"], "gold_explanation": row["references"][0], "explanation": text}
+            | {"ratings": [rating]}
+            for i, row in enumerate(ROWS[:5])
+            for text, rating in ((REASONS[i], right), (REASONS[i + 1], wrong))
+        ]
+        cli("fit_judge", write(tmp_path / "ratings.jsonl", ratings), "-o", tmp_path / "judge.json")
+        return json.loads((tmp_path / "judge.json").read_text())["support"]
+
+    assert fitted("yes", "no") > 0 > fitted("no", "yes")

@@ -54,13 +54,13 @@ def argv(tiny, tmp_path):
 
 
 @pytest.mark.parametrize("cause", BAD)
-def test_a_bad_row_is_named_before_anything_is_loaded_or_written(cli, argv, tmp_path, cause):
+def test_a_bad_row_is_named_before_anything_is_loaded_or_written(cli, argv, tmp_path, cause, monkeypatch):
+    monkeypatch.setattr("neon.models.loading", None)
     (path := tmp_path / "bad.jsonl").write_bytes(LINES[0].encode() + b"\n" + BAD[cause])
     for command in argv.values():
         message = cli.error(*command, path)
         assert message.startswith(f"error: {path}, line 2: "), command
         assert cause in message
-        assert "loading" not in cli.stderr
         assert not (tmp_path / "out").exists()
 
 

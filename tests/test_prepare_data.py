@@ -79,3 +79,18 @@ def test_downloads_are_checked(cli, source, tmp_path, monkeypatch):
     httpd.shutdown()
     httpd.server_close()
     check(tmp_path / "data")
+
+
+def test_faulty_references_do_not_replace_the_true_ones(cli, source, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cli("prepare_data", "--source", source)
+    for split in ("dev", "test"):
+        merged = "Right Reason1,Right Reason2,Right Reason3\nNo hands.,Fish are wet.,No wool.\n"
+        (source / f"comve/ALL data/{split}.csv").write_text(merged)
+    cli("prepare_data", "--source", source, "--only", "comve", "--faulty-references")
+    check(tmp_path / "data")
+    assert read(tmp_path / "data/faulty/comve/test.jsonl")[0]["references"] == [
+        "No hands.",
+        "Fish are wet.",
+        "No wool.",
+    ]

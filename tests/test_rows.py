@@ -90,3 +90,9 @@ def test_files_about_different_rows_are_not_paired():
     for other in (CLEAN[:1], [CLEAN[0], {"id": 2, "statement": "Another"}]):
         with pytest.raises(UserError, match="cannot be paired"):
             same_rows({"a": CLEAN, "b": other})
+
+
+def test_json_in_a_text_file_is_not_taken_for_a_sentence(tmp_path):
+    (path := tmp_path / "hints.txt").write_text('{statement} is a slot.\n{"id": 1, "statement": "Fish knit."}\n')
+    with pytest.raises(UserError, match=r"line 2: .* ends in \.jsonl"):
+        read_rows(path)

@@ -10,7 +10,7 @@ import pytest
 from conftest import meta, read
 
 from benchmarks.peers import served
-from neon import server
+from neon import UserError, server
 
 KEY = "sk-not-a-real-key"
 
@@ -130,3 +130,9 @@ def test_both_phases_on_a_real_server(cli, tmp_path):
             assert row["instantiations"]
             assert all(row["instantiations"])
             assert len(row["explanation"].split()) > 1
+
+
+@pytest.mark.parametrize("url", ["localhost:8000", "http://localhost:PORT", "http://[", "http://me:key@localhost", ""])
+def test_a_mistyped_address_is_refused_unused(url):
+    with pytest.raises(UserError, match="must be a URL"):
+        server.Server(url, "model")

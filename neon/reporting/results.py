@@ -32,7 +32,8 @@ def read_runs(paths: Sequence[Path], need: Sequence[str]) -> dict[System, list[l
     for task in dict.fromkeys(system_of(path).task for path in paths):
         files = same_rows({str(path): read_rows(path, need=need) for path in paths if system_of(path).task == task})
         for name, rows in files.items():
-            used = read_meta(Path(name)).get("n")  # phase II passes on the instantiations that it did not use
+            meta = read_meta(Path(name))  # phase II passes on the instantiations that it did not use
+            used = meta.get("earlier", {}).get("phase2_explain.py", meta).get("n")
             shown = [row | {"instantiations": (row.get("instantiations") or [])[:used]} for row in rows]
             runs[system_of(Path(name))].append(shown)
     return dict(runs)
