@@ -182,7 +182,8 @@ unexport TEXT PREMISE
 MAKEOVERRIDES =
 export NEON_TEXT := $(value TEXT)
 export NEON_PREMISE := $(value PREMISE)
-own_model = $(if $(filter command line,$(origin MODEL)),--model '$(MODEL)') $(addprefix --server ,$(SERVER))
+own_model = $(if $(filter command line,$(origin MODEL)),--model '$(MODEL)') $(addprefix --server ,$(SERVER)) \
+  $(addprefix --quantize ,$(QUANTIZE))
 
 demo: $(READY) ## explain the bundled examples
 	@$(PY) phase1_generate.py examples/demo.jsonl $(own_model) | $(PY) phase2_explain.py --readable $(own_model)

@@ -4,7 +4,7 @@
     python report.py runs/cpu/*/*/*.seed*.jsonl --main gpt2 --sizes gpt2 gpt2-large -o report
 
 Files named MODEL/TASK/SYSTEM.seedN.jsonl, as `make reproduce` names them, fill the paper's tables and figures.
-Other files make one table. Writes tables.{md,tex,json}, the plots and index.html.
+Files that fill none make a table of their own. Writes tables.{md,tex,json}, the plots and index.html.
 """
 
 import base64

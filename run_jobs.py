@@ -1,6 +1,6 @@
 """Run a list of Neon commands, loading each model once for all the neighbouring commands that use it.
 
-    python run_jobs.py runs/cpu/plan.txt
+    python run_jobs.py runs/cpu/table3.plan
 
 Each line is a script and its arguments, as in a shell. Neighbours with the same script and --model run in one process,
 and must not read each other's output. With several GPUs, a model that fits one gets a worker on each; a larger one gets
@@ -19,6 +19,7 @@ from neon import UserError, cli, hub, runs
 from neon.files import read_lines
 
 HERE = Path(__file__).parent
+PHASES = ("phase1_generate.py", "phase2_explain.py")
 Job = list[str]
 
 
@@ -44,26 +45,27 @@ def kind(job: Job) -> tuple[object, ...]:
     return job[0], job[1:2] == ["train"], *vars(flags(job)).values()
 
 
-def workers_for(job: Job) -> int:
+def workers_for(job: Job, asked: int | None) -> int:
     """How many processes should share the job. A model that all the GPUs together cannot hold is refused."""
-    options = flags(job)
-    if options.server or not hub.may_have_gpu():
+    if job[0] not in (*PHASES, "cgmh.py") and job[:2] != ["finetune_classifier.py", "train"]:
         return 1
+    options = flags(job)
+    if asked or options.server or not hub.may_have_gpu():
+        return asked or 1
     import torch
 
     from neon import memory, models
 
-    if job[0] in ("phase1_generate.py", "phase2_explain.py"):
+    if job[0] in PHASES:
         count = models.parameters(options.model or cli.DEFAULT_MODEL)
         totals = [torch.cuda.get_device_properties(gpu).total_memory for gpu in memory.gpus()]
         precision = options.quantize or options.dtype or "float16"
         if totals:
             memory.refuse_unless_fits(options.model, count, precision, memory.WEIGHTS_SHARE * sum(totals))
         room = 0.9 * memory.WEIGHTS_SHARE * min(totals, default=0)  # a worker finds less than the total free
-        fits = count * memory.BYTES[precision] <= room
-    else:
-        fits = job[0] == "cgmh.py" or job[:2] == ["finetune_classifier.py", "train"]
-    return max(1, len(memory.gpus())) if fits else 1
+        if count * memory.BYTES[precision] > room:
+            return 1
+    return max(1, len(memory.gpus()))
 
 
 def run_here(jobs: list[Job], start: int, end: int) -> None:
@@ -77,7 +79,9 @@ def run_here(jobs: list[Job], start: int, end: int) -> None:
 def main(argv: cli.Argv) -> None:
     parser = cli.Parser(__doc__)
     parser.add_argument("plan", type=Path, help="one command a line")
-    parser.add_argument("--workers", type=cli.number(int, 1), metavar="N", help="default: chosen as above")
+    parser.add_argument(
+        "--workers", type=cli.number(int, 1), metavar="N", help="for the phases, CGMH and training (default: as above)"
+    )
     parser.add_argument("--here", nargs=2, type=int, help=argparse.SUPPRESS)  # the child's share of the plan
     args = parser.parse_args(argv)
     jobs = read_plan(args.plan)
@@ -89,7 +93,7 @@ def main(argv: cli.Argv) -> None:
     cli.say(f"{len(jobs)} commands, listed in {args.plan}. Finished work is kept, and not done again.")
     for group in groups:
         cli.say(f"{len(group):5} x {group[0][0]} {flags(group[0]).model or ''}")
-    start, counts = 0, [args.workers or workers_for(group[0]) for group in groups]
+    start, counts = 0, [workers_for(group[0], args.workers) for group in groups]
     for group, workers in zip(groups, counts, strict=True):
         torchrun = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={workers}"] if workers > 1 else []
         share = ["--here", str(start), str(start := start + len(group))]

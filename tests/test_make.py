@@ -47,11 +47,13 @@ def test_the_paper_profile_sends_only_its_model_to_a_server():
 def test_a_plan_runs_on_several_workers(tiny, tmp_path):
     flags = f"--model {shlex.quote(tiny('opt'))} --preset paper --shots 2"
     jobs = [f"phase1_generate.py {ROOT}/examples/demo.jsonl {flags} --seed {seed} -o h{seed}.jsonl" for seed in (0, 1)]
-    (tmp_path / "plan").write_text("\n".join([*jobs, f"phase2_explain.py h1.jsonl {flags} -o e.jsonl"]))
+    jobs += [f"phase2_explain.py h1.jsonl {flags} -o e.jsonl", "human_eval.py instantiations h0.jsonl -o study"]
+    (tmp_path / "plan").write_text("\n".join(jobs))
     done = shell("run_jobs", "plan", "--workers", 2, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert [bool(row["explanation"]) for row in read(tmp_path / "e.jsonl")] == [True] * 4
     assert done.stderr.count("loading") == 4  # two workers, two phases
+    assert done.stderr.count("3 sheets") == 1
 
 
 def test_the_gpu_check_runs_as_a_rehearsal():

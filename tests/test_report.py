@@ -40,3 +40,12 @@ def test_the_page_is_self_contained_safe_and_searchable(cli, tmp_path):
         assert page.locator("article:visible h3").all_text_contents() == [HOSTILE]
         assert page.locator("mark").all_text_contents() == ["knit"]
         assert page.text_content("#count") == "1 of 2"
+
+
+@pytest.mark.downloads
+def test_a_file_that_fills_no_table_of_the_papers_gets_its_own(cli, tmp_path):
+    (folder := tmp_path / "model/comve").mkdir(parents=True)
+    row = {"statement": "Ice is hot.", "explanation": "Ice is frozen.", "references": ["Ice is frozen."]}
+    cli("report", write(folder / "mine.seed0.jsonl", [row]), "-o", tmp_path / "report", "--no-judge")
+    first = json.loads((tmp_path / "report/tables.json").read_text())["tables"]["scores-comve"]["rows"][0]
+    assert (first["system"], first["rouge_l"]) == ("mine", 100)

@@ -67,19 +67,19 @@ def sizes(results: Results, task: str) -> list[str]:
 
 
 def all_tables(results: Results) -> Iterator[Table]:
-    """Each table whose systems are all there."""
+    """Each of the paper's tables whose systems are all there, and then the systems that none of those holds."""
+    shown: set[System] = set()
 
     def table(name: str, title: str, task: str, figures: paper.Figures, count: int = 0) -> list[Table]:
         if not results.has(task, figures) or (count and not results.has(task, ["neon-filtered"])):
             return []
         keep = results.with_enough(count) if count else None
         systems = {System(results.main, task, system): values for system, values in figures.items()}
+        shown.update(systems)
         if keep == []:
             return [Table(name, f"{title}: there is no such row", [], [], [])]
         return [scores_table(results, name, title, systems, keep)]
 
-    if own := [system for system in results.runs if not system.task]:
-        yield scores_table(results, "scores", "Scores", dict.fromkeys(own, ()))
     for task, figures in paper.TABLE3.items():
         yield from table(f"table3-{task}", "Table 3: methods", task, figures)
     for count, figures in paper.TABLE6.items():
@@ -92,6 +92,10 @@ def all_tables(results: Results) -> Iterator[Table]:
     for task, number in paper.SIZE_FIGURES.items():
         if systems := [System(model, task, name) for model in sizes(results, task) for name in paper.SIZE_SYSTEMS]:
             yield scores_table(results, f"figure{number}", f"Figure {number}: model size", dict.fromkeys(systems, ()))
+            shown.update(systems)
+    for task in ("", *paper.TASKS):
+        if others := [system for system in results.runs if system.task == task and system not in shown]:
+            yield scores_table(results, f"scores-{task}".rstrip("-"), "Scores", dict.fromkeys(others, ()))
 
 
 def quality_table(scored: dict[System, list[list[Row]]], paths: dict[str, Path]) -> Table:
