@@ -8,6 +8,7 @@ import argparse
 import functools
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,18 +24,13 @@ from neon.engine import Engine
 from neon.files import json_line, write_text
 from neon.rows import Row, read_rows
 
-ROWS, PEER_ROWS = 64, 6
+ROWS, PEER_ROWS = 64, 12  # twelve rows of five samples fill a peer's batch
+PHASES = {"phase I": phase1_generate, "phase II": phase2_explain}
+Groups = list[list[Request]]  # each shares a prefix and its settings, as a peer would batch them
 
 
-def both_phases(model: str, rows: list[Row]) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        write_text(path := Path(folder, "rows.jsonl"), "".join(map(json_line, rows)))
-        for script in (phase1_generate, phase2_explain):
-            script.main([str(path), "-o", str(path), "--model", model])
-
-
-def requests_made(model: str, rows: list[Row]) -> list[list[Request]]:
-    """In groups that share a prefix and their settings, as a peer would batch them."""
+def scripts(model: str, rows: list[Row]) -> Iterator[tuple[str, Cost, Groups]]:
+    """Run each phase's script, and note the requests that it makes."""
     groups: dict[str, dict[Request, None]] = defaultdict(dict)
     make = Engine.request
 
@@ -43,25 +39,38 @@ def requests_made(model: str, rows: list[Row]) -> list[list[Request]]:
         groups[request.prompt.shared][request if any(request.seeds) else replace(request, temperature=0)] = None
         return request
 
-    with mock.patch.object(Engine, "request", record):
-        both_phases(model, rows)
-    return [list(group) for group in groups.values()]
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(Engine, "request", record):
+        write_text(path := Path(folder, "rows.jsonl"), "".join(map(json_line, rows)))
+        for phase, script in PHASES.items():
+            groups.clear()
+            cost, _ = timed(script.main, [str(path), "-o", str(path), "--model", model])
+            yield phase, cost / len(rows), [list(group) for group in groups.values()]
+
+
+def seconds(complete: peers.Complete, warm: list[Request], group: list[Request]) -> float:
+    complete(warm[:1] * (5 // len(warm[0].seeds)))  # into every slot
+    return timed(complete, group)[0].seconds
 
 
 def run(args: argparse.Namespace) -> None:
-    count, few = (max(1, round(rows * args.scale)) for rows in (ROWS, PEER_ROWS))
-    *rows, spare = read_rows(args.data / "comve/test.jsonl", count + 1)
-    warming, groups = (requests_made(args.model, part) for part in ([spare], rows[:few]))
-    costs = {f"Neon ({count} rows)": timed(both_phases, args.model, rows)[0] / count}
+    count, few = (max(2, round(rows * args.scale)) for rows in (ROWS, PEER_ROWS))
+    rows = read_rows(args.data / "comve/test.jsonl", count + 2)
+    warming, asked = (
+        {phase: each for phase, _, each in scripts(args.model, part)} for part in (rows[count:], rows[:few])
+    )
+    costs = {phase: {f"Neon ({count} rows)": cost} for phase, cost, _ in scripts(args.model, rows[:count])}
 
     engines: dict[str, Any] = {f"llama-server, {g.name}": functools.partial(peers.llama, g, 5) for g in args.gguf}
-    parts: dict[str, list[float]] = {}
+    parts: dict[str, list[list[float]]] = defaultdict(list)  # by phase, each engine's seconds for each group
     for name, engine in (engines | {"CTranslate2": peers.ctranslate2}).items():
         cli.say(f"timing {name}")
         with engine(args.model) as complete:
-            for warm, group in zip(warming, groups, strict=True):
-                complete(warm[:1] * (5 // len(warm[0].seeds)))  # into every slot
-                parts.setdefault(name, []).append(timed(complete, group)[0].seconds / few)
-        costs[f"{name} ({few} rows)"] = Cost(sum(parts[name]))
-    costs["the fastest peer for each prompt"] = Cost(sum(map(min, zip(*parts.values(), strict=True))))
-    versus(f"The default recipe, both phases, {args.model}", "Seconds a row", costs)
+            for phase in PHASES:
+                pairs = zip(warming[phase], asked[phase], strict=True)
+                parts[phase].append([seconds(complete, warm, group) / few for warm, group in pairs])
+                costs[phase][f"{name} ({few} rows)"] = Cost(sum(parts[phase][-1]))
+    for phase in PHASES:
+        costs[phase]["the fastest peer for each prompt"] = Cost(sum(map(min, zip(*parts[phase], strict=True))))
+    costs["both phases"] = {name: cost + costs["phase II"][name] for name, cost in costs["phase I"].items()}
+    for title, each in costs.items():
+        versus(f"The default recipe, {title}, {args.model}", "Seconds a row", each)

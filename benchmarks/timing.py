@@ -1,8 +1,8 @@
-"""Clocks and tables."""
+"""Clocks, and counts of the arithmetic done."""
 
 import functools
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
+from benchmarks.tables import table
 from neon import models
 from neon.prepack import PackedLinear
 
@@ -48,13 +49,6 @@ def matrix_peak() -> float:
     rows = torch.randn(2048, 2048, device=models.device())
     costs = [timed(lambda: layer(rows)[0, 0].item())[0] for _ in range(10)]
     return max(cost.operations / cost.seconds for cost in costs)
-
-
-def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    print(f"\n{title}\n")
-    for cells in (header, ["---"] * len(header), *rows):
-        texts = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells)
-        print(f"| {' | '.join(texts)} |", flush=True)
 
 
 def versus(title: str, unit: str, costs: dict[str, Cost]) -> None:

@@ -1,0 +1,70 @@
+"""Every script from the command line, start-up included, on 1, 100 and 1,000 test rows of each task.
+
+The models are small, so that it ends within an hour on two cores.
+"""
+
+import argparse
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.tables import table
+from neon import UserError, cli
+from neon.files import json_line, write_text
+from neon.rows import read_rows
+
+ROOT = Path(__file__).parent.parent
+ROWS = (1, 100, 1000)
+MODEL = "--model HuggingFaceTB/SmolLM2-135M-Instruct"
+RETRIEVE = "baselines.py test.jsonl --corpus omcs.txt --index ../index --method"
+COMMANDS = {  # later ones read what earlier ones wrote
+    "Phase I": f"phase1_generate.py test.jsonl {MODEL} -o hints.jsonl",
+    "Phase II": f"phase2_explain.py hints.jsonl {MODEL} -o neon.jsonl",
+    "CGMH, a tenth of the rows": "cgmh.py tenth.jsonl --mlm FacebookAI/roberta-base --lm distilbert/distilgpt2 "
+    "--chains 1 --steps 2 -o cgmh.jsonl",
+    "BM25": f"{RETRIEVE} bm25 -o bm25.jsonl",
+    "S-BERT retrieval": f"{RETRIEVE} sbert -o sbert.jsonl",
+    "Classifier, train": "finetune_classifier.py train train.jsonl --model sentence-transformers/all-MiniLM-L6-v2 -o c",
+    "Classifier, score": "finetune_classifier.py score hints.jsonl --classifier c -o scored.jsonl",
+    "Evaluate, all but the judge": "evaluate.py neon.jsonl --metrics bleu,rouge_l,bertscore,sbert,restated",
+    "The judge, a tenth of the rows": "evaluate.py neon.jsonl --metrics judge --limit {tenth}",
+    "Report, without the judge": "report.py neon.jsonl --no-judge -o report",
+    "Rating sheets": "human_eval.py instantiations hints.jsonl --limit {rows} -o study",
+}
+
+
+def measure(command: str, folder: Path) -> str:
+    """Seconds, and peak memory in GB."""
+    script, *argv = shlex.split(command)
+    with (folder / "log").open("w") as log:
+        start = time.perf_counter()
+        process = subprocess.Popen([sys.executable, ROOT / script, *argv], cwd=folder, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise UserError(f"{command}: {(folder / 'log').read_text()[-300:]}")
+    return f"{time.perf_counter() - start:.1f} ({usage.ru_maxrss / (1e9 if sys.platform == 'darwin' else 1e6):.1f})"
+
+
+def column(data: Path, task: str, rows: int, folder: Path) -> list[str]:
+    tenth = max(1, rows // 10)
+    for name, split, count in (("test", "test", rows), ("tenth", "test", tenth), ("train", "train", rows)):
+        write_text(folder / f"{name}.jsonl", "".join(map(json_line, read_rows(data / task / f"{split}.jsonl", count))))
+    (folder / "omcs.txt").symlink_to((data / "omcs.txt").resolve())
+    cells = []
+    for name, command in COMMANDS.items():
+        cells.append(measure(command.format(rows=rows, tenth=tenth), folder))
+        cli.say(f"{name}, {rows} {task} rows: {cells[-1]}")
+    return cells
+
+
+def run(args: argparse.Namespace) -> None:
+    sizes = [(task, max(1, round(rows * args.scale))) for task in ("comve", "esnli") for rows in ROWS]
+    with tempfile.TemporaryDirectory() as folder:
+        column(args.data, "comve", 1, Path(folder, "warm"))  # downloads the models, and builds the indexes
+        columns = [column(args.data, task, rows, Path(folder, str(i))) for i, (task, rows) in enumerate(sizes)]
+    header = ["", *(f"{task}, {rows:,}" for task, rows in sizes)]
+    table("Whole commands: seconds (peak GB), by task and rows", header, zip(COMMANDS, *columns, strict=True))
