@@ -204,7 +204,7 @@ data: ## download and prepare the data sets, or read them from SOURCE=FOLDER
 data data/omcs.txt: | $(READY)
 	$(PY) prepare_data.py $(if $(SOURCE),--source '$(SOURCE)')
 
-bench: $(READY) data/omcs.txt ## time each stage beside its peers; STAGES=, and GGUF=FILE for llama-server
+bench: $(READY) data/omcs.txt ## time each stage beside its peers; GGUF=FILE for llama-server; STAGES=commands times every script
 	$(PY) -m pip install --quiet -r benchmarks/requirements.txt
 	$(PY) -m benchmarks $(STAGES) $(addprefix --gguf ,$(GGUF))
 
