@@ -35,19 +35,20 @@ def hub_commit(name: str) -> str:
 
 
 @functools.cache
-def reachable() -> bool:
+def reachable(name: str) -> bool:
     """Where the Hub is not, transformers spends 20 s on each optional file that a model lacks."""
     import huggingface_hub
 
     try:
-        return bool(huggingface_hub.get_session().head(huggingface_hub.constants.ENDPOINT, timeout=5).status_code < 500)
+        answer = huggingface_hub.get_session().head(huggingface_hub.hf_hub_url(name, "config.json"), timeout=5)
     except Exception:  # as above
         return False
+    return bool(answer.status_code < 500)
 
 
 def pinned(name: str) -> dict[str, object]:
     """Arguments for `from_pretrained` that load the very revision which results are keyed on."""
-    return {} if Path(name).is_dir() else {"revision": hub_commit(name), "local_files_only": not reachable()}
+    return {} if Path(name).is_dir() else {"revision": hub_commit(name), "local_files_only": not reachable(name)}
 
 
 def may_have_gpu() -> bool:
