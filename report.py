@@ -129,7 +129,7 @@ def main(argv: cli.Argv) -> None:
     data = {table.name: {"title": table.title, "rows": table.data} for table in built}
     write_json(args.output / "tables.json", {"signature": signature, "tables": data})
     write_text(args.output / "index.html", page(tables=built, images=images, cases=cases(results), signature=signature))
-    cli.say(f"{len(built)} tables and {len(images)} plots: {args.output / 'index.html'}")
+    cli.say(f"wrote {args.output / 'index.html'} (tables: {len(built)}, plots: {len(images)})")
 
 
 if __name__ == "__main__":
