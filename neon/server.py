@@ -5,6 +5,7 @@ import re
 import statistics
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
+from urllib.parse import urlsplit
 
 import openai
 
@@ -12,7 +13,6 @@ from neon import UserError
 from neon.completion import Completion, Request, first_line
 
 CONCURRENCY = 32
-URL = re.compile(r"https?://(?:[\w.-]+|\[[\da-fA-F:]+\])(?::\d{1,5})?(?:/[^\s?#]*)?")  # with no key in it
 RETRIES = 4  # the client retries 408, 409, 429, 5xx and dropped connections, with growing pauses
 TIMEOUT = 600  # seconds
 # Servers have sampling defaults of their own (llama-server: top_k 40, min_p 0.05), outside the OpenAI protocol.
@@ -29,9 +29,19 @@ def mean_logprob(logprobs: Any) -> float | None:
     return statistics.fmean(values) if values and None not in values else None
 
 
+def is_address(url: str) -> bool:
+    """Whether it names an HTTP server, and holds nothing that could be a key."""
+    try:
+        parts = urlsplit(url)
+        named = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:  # a broken host or port
+        return False
+    return bool(named) and not ("@" in parts.netloc or parts.query or parts.fragment or re.search(r"\s", url))
+
+
 class Server:
     def __init__(self, url: str, model: str | None) -> None:
-        if not URL.fullmatch(url):
+        if not is_address(url):
             raise UserError("--server must be a URL such as http://localhost:8000, with any key in OPENAI_API_KEY")
         self.url = url.rstrip("/").removesuffix("/completions").removesuffix("/v1") + "/v1"
         self.key = os.environ.get("OPENAI_API_KEY", "").strip()
