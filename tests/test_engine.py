@@ -50,8 +50,8 @@ def test_greedy_text_is_generates_alone_and_in_a_batch(tiny, kind):
     assert all(expected)
     assert len(set(expected)) > 1
     assert greedy(local) == expected
-    local.brief = True
-    assert [greedy(local, [prompt])[0] for prompt in PROMPTS] == expected
+    for local.brief in (False, True):
+        assert [greedy(local, [prompt])[0] for prompt in PROMPTS] == expected
 
 
 @pytest.mark.parametrize("kind", ["opt", "opt-projected"])
@@ -89,7 +89,7 @@ def llama(tiny):
 TOKENS = st.lists(st.integers(5, 8), min_size=1, max_size=6)
 
 
-TRUNK = st.sampled_from([[], [5], [6, 7, 5], [6, 7, 5, 8]])
+TRUNK = st.sampled_from([[], [5], [6, 7, 5], [6, 7, 5, 8]]) | TOKENS  # the fixed ones are often shared
 
 
 @given(

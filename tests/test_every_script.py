@@ -61,6 +61,7 @@ def test_a_bad_row_is_named_before_anything_is_loaded_or_written(cli, argv, tmp_
         message = cli.error(*command, path)
         assert message.startswith(f"error: {path}, line 2: "), command
         assert cause in message
+        assert "loading" not in cli.stderr
         assert not (tmp_path / "out").exists()
 
 
