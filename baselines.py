@@ -10,147 +10,149 @@
 Original and Top-1 are phase II's -n 0 and -n 1.
 """
 
-import argparse
 import functools
 import random
-import shutil
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
-from neon import UserError, cli, corpus, hub, runs
-from neon.completion import seeds_for
-from neon.files import cache_folder, digest, file_digest, whole_file
-from neon.metrics import SBERT
-from neon.phases import task
-from neon.rows import Row, input_rows, read_rows, text_of, tidy
-from neon.words import words
+from neon import UserError
+from neon.data import corpus
+from neon.data.cache import cache_folder
+from neon.data.code import fingerprint
+from neon.data.files import digest, file_digest
+from neon.data.reading import read_rows
+from neon.data.rows import Result, Row, text_of, tidy
+from neon.lm import hub
+from neon.lm.completion import seeds_for
+from neon.prompting.tasks import task_of
+from neon.running import cli, flags
+from neon.running.inputs import RowSettings, input_rows
+from neon.running.journal import claimed
+from neon.running.stages import Stage, run
+from neon.scoring import retrieval
+from neon.scoring.similarity import SBERT
+from neon.settings import Given, option, setting
 
-BLOCK = 16_384  # sentences embedded, saved and searched together
-Search = Callable[[list[str], int], list[list[int]]]  # statements, n -> the numbers of the nearest sentences
-
-
-def bm25(sentences: list[str], folder: Path) -> Search:
-    import bm25s
-    import numpy as np
-
-    def tokenize(texts: list[str], **options: bool) -> Any:
-        return bm25s.tokenize(texts, stopwords="en", show_progress=False, **options)
-
-    if not folder.exists():
-        tokens = tokenize(sentences)
-        if not tokens.vocab:
-            raise UserError("the corpus has no word to search by")
-        index = bm25s.BM25()
-        index.index(tokens, show_progress=False)
-        index.save(draft := folder.with_suffix(".draft"), show_progress=False)
-        shutil.move(draft, folder)
-    index = bm25s.BM25.load(folder, mmap=True, show_progress=False)
-
-    def nearest(query: list[str], count: int) -> list[int]:
-        """Only sentences that share a word with the statement; of equals, the earliest."""
-        scores = index.get_scores(query) if query else np.zeros(1)
-        matches = np.flatnonzero(scores)
-        return matches[np.argsort(-scores[matches], kind="stable")[:count]].tolist()
-
-    return lambda statements, count: [nearest(query, count) for query in tokenize(statements, return_ids=False)]
+OMCS = Path("data/omcs.txt")
+SPARE = 5  # further rows that a random draw takes, in case some are the row's own
+NEEDS = {"ground-truth": ["correct"], "same-premise": ["premise"]}
+Hints = Callable[[Row], list[str]]
 
 
-def sbert(sentences: list[str], folder: Path) -> Search:
-    import numpy as np
-    import torch
-    from tqdm import tqdm
+@dataclass(frozen=True, kw_only=True)
+class Settings(RowSettings):
+    """The corpus is keyed by its sentences, or by the hints that it gives a row."""
 
-    from neon.embeddings import sentence_vectors
+    method: Literal["random", "bm25", "sbert", "ground-truth", "same-premise"] = setting(
+        None, "See above.", required=True
+    )
+    corpus: Path | None = option(None, "OMCS, a text file of sentences, or rows.", metavar="FILE")
+    index: Path | None = option(None, "Keep the corpus's index here, not in ~/.cache/neon.", metavar="FOLDER")
+    n: int = setting(5, "How many instantiations to give a row; for random, 1 unless you ask.", within=(1, 100))
+    seed: int = setting(0, "Decides the random draws.")
 
-    blocks = {start: folder / f"{start}.npy" for start in range(0, len(sentences), BLOCK)}
-    for start in tqdm([start for start in blocks if not blocks[start].exists()], "embedding the corpus", delay=1):
-        vectors = sentence_vectors(SBERT, sentences[start : start + BLOCK]).numpy()
-        with whole_file(blocks[start], binary=True) as file:
-            np.save(file, vectors)
-
-    def search(statements: list[str], count: int) -> list[list[int]]:
-        queries, scores, numbers = sentence_vectors(SBERT, statements), [], []
-        for start, path in blocks.items():
-            block = torch.from_numpy(np.load(path))
-            best = (queries @ block.T).topk(min(count, len(block)))
-            scores.append(best.values)
-            numbers.append(best.indices + start)
-        order = torch.cat(scores, 1).argsort(dim=1, descending=True, stable=True)[:, :count]
-        return torch.cat(numbers, 1).gather(1, order).tolist()
-
-    return search
+    @classmethod
+    def defaults(cls, given: Given) -> "Settings":
+        return cls(n=1) if given.get("method") == "random" else cls()
 
 
-def with_instantiations(instantiations: list[str]) -> runs.Result:
-    return runs.Result({"instantiations": instantiations}, {"rows with no instantiation": int(not instantiations)})
+def with_instantiations(row: Row, hints: list[str]) -> Result:
+    return Result(row, {"instantiations": hints}, {"rows with no instantiation": not hints})
 
 
-def retrieval(args: argparse.Namespace) -> runs.Stage:
-    path = args.corpus or Path("data/omcs.txt")
-    settings = {"method": args.method, "corpus": file_digest(path)}
-    if corpus.layout(path) == "rows":  # under another ending, the same bytes are other sentences
-        settings["layout"] = "rows"
-    if args.method == "sbert":
-        settings["model"] = f"{SBERT}@{hub.revision(SBERT)}"
+class Retriever:
+    """The corpus is read, and its index is built or opened, only once there is a row to search for."""
 
-    @functools.cache
-    def load() -> tuple[list[str], Search]:
-        sentences, folder = corpus.sentences(path), args.index / f"{args.method}-{digest(settings, runs.versions())}"
-        with runs.claimed(folder, wait=True):  # shards and workers build one index between them
-            return sentences, (bm25 if args.method == "bm25" else sbert)(sentences, folder)
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.path = settings, settings.corpus or OMCS
+        self.models = {"model": hub.identity(SBERT)} if settings.method == "sbert" else {}
+        self.contents = {"corpus": file_digest(self.path), "layout": corpus.layout(self.path)}
 
-    def compute(batch: list[Row]) -> list[runs.Result]:
-        sentences, search = load()
-        found = search([text_of(row)[1] for row in batch], args.n)
-        return [with_instantiations([sentences[i] for i in numbers]) for numbers in found]
+    @functools.cached_property
+    def sentences(self) -> list[str]:
+        return corpus.sentences(self.path)
 
-    return runs.Stage(__file__, {**settings, "n": args.n}, text_of, compute, 512)
+    @functools.cached_property
+    def gold(self) -> corpus.Gold:
+        return corpus.Gold(read_rows(self.path) if self.contents["layout"] == "rows" else [])
+
+    @functools.cached_property
+    def search(self) -> retrieval.Search:
+        method = self.settings.method
+        key = digest(self.sentences, self.models, fingerprint(retrieval.__file__))
+        folder = (self.settings.index or cache_folder()) / f"{method}-{key}"
+        with claimed(folder, wait=True):  # shards and workers build one index between them
+            return retrieval.INDEXES[method](self.sentences, folder)
+
+    def retrieve(self, rows: list[Row]) -> list[Result]:
+        """Where the corpus holds the rows themselves, none gets its own correct statement."""
+        barred = [self.gold.of(row) for row in rows]
+        nearest = self.search([text_of(row)[1] for row in rows], self.settings.n + max(map(len, barred)))
+        results = []
+        for row, numbers, own in zip(rows, nearest, barred, strict=True):
+            hints = [self.sentences[i] for i in numbers if self.sentences[i] not in own]
+            results.append(with_instantiations(row, hints[: self.settings.n]))
+        return results
 
 
-def lookup(args: argparse.Namespace) -> runs.Stage:
-    """The baselines that need no model. A row's hints are their own key."""
+def training_rows(path: Path) -> tuple[list[Row], corpus.Gold]:
+    rows = read_rows(path, need=["correct"])
+    return rows, corpus.Gold(rows)
 
-    @functools.cache
-    def training(path: Path) -> list[Row]:
-        return read_rows(path, need=["correct"])
 
-    @functools.cache
-    def by_premise() -> dict[str, list[str]]:
-        if not args.corpus:
-            raise UserError("--method same-premise needs --corpus, a file of rows with instantiations")
-        return {
-            text_of(row)[0]: row["instantiations"] for row in read_rows(args.corpus, need=["premise", "instantiations"])
-        }
+def training_file(row: Row, settings: Settings) -> Path:
+    return settings.corpus or Path("data", task_of(row).name, "train.jsonl")
 
-    def hints(row: Row) -> list[str]:
-        if args.method == "ground-truth":
-            return [tidy(row["correct"])]
-        if args.method == "same-premise":
-            return by_premise().get(text_of(row)[0], [])[: args.n]
-        others = training(args.corpus or Path("data", task(row), "train.jsonl"))
-        drawn = random.Random(seeds_for(row, args.seed, 1)[0]).sample(others, min(len(others), args.n + 5))
-        return [tidy(other["correct"]) for other in drawn if words(other["statement"]) != words(row["statement"])][
-            : args.n
-        ]
 
-    settings = {"method": args.method, "n": args.n, "seed": args.seed}
-    return runs.Stage(
-        __file__, settings, hints, lambda batch: [with_instantiations(hints(row)) for row in batch], 10_000
+def random_hints(row: Row, settings: Settings, corpora: dict[Path, tuple[list[Row], corpus.Gold]]) -> list[str]:
+    others, gold = corpora[training_file(row, settings)]
+    [seed] = seeds_for(row, settings.seed, 1)
+    drawn = random.Random(seed).sample(others, min(len(others), settings.n + SPARE))
+    return [hint for other in drawn if (hint := tidy(other["correct"])) not in gold.of(row)][: settings.n]
+
+
+def lookup(rows: list[Row], settings: Settings) -> tuple[Hints, list[Path]]:
+    """For a baseline that needs no model: what gives a row its hints, and the files that it has read."""
+    if settings.method == "ground-truth":
+        return lambda row: [tidy(row["correct"])], []
+    if settings.method == "random":
+        paths = list(dict.fromkeys(training_file(row, settings) for row in rows))
+        corpora = {path: training_rows(path) for path in paths}
+        return functools.partial(random_hints, settings=settings, corpora=corpora), paths
+    if not settings.corpus:
+        raise UserError("--method same-premise needs --corpus, a file of rows with instantiations")
+    lenders = read_rows(settings.corpus, need=["premise", "instantiations"])
+    by_premise = {text_of(row)[0]: row["instantiations"][: settings.n] for row in lenders}
+    return lambda row: by_premise.get(text_of(row)[0], []), [settings.corpus]
+
+
+def look_up(rows: list[Row], hints: Hints) -> list[Result]:
+    return [with_instantiations(row, hints(row)) for row in rows]
+
+
+def stage(rows: list[Row], settings: Settings) -> Stage:
+    common = functools.partial(Stage, script=__file__, settings=settings)
+    if settings.method not in retrieval.INDEXES:
+        hints, paths = lookup(rows, settings)
+        return common(compute=functools.partial(look_up, hints=hints), key=hints, batch_size=10_000, reads=paths)
+    retriever = Retriever(settings)
+    return common(
+        compute=retriever.retrieve,
+        key=lambda row: (retriever.contents, text_of(row)),
+        batch_size=512,
+        models=retriever.models,
+        reads=[retriever.path],
+        notes=retriever.contents.copy,
     )
 
 
 @cli.command
-def main(argv: cli.Argv) -> None:
-    parser = cli.Parser(__doc__, (*cli.ROW_FLAGS, "--seed"))
-    parser.add_argument("--method", required=True, choices=["random", "bm25", "sbert", "ground-truth", "same-premise"])
-    parser.add_argument("--corpus", type=Path, metavar="FILE", help="OMCS, a text file of sentences, or rows")
-    parser.add_argument("--index", type=Path, default=cache_folder(), metavar="FOLDER", help="default: ~/.cache/neon")
-    parser.add_argument("-n", type=cli.number(int, 1, 100), help="instantiations a row (default: 5; random: 1)")
-    args = parser.parse_args(argv)
-    args.n = args.n or (1 if args.method == "random" else 5)
-    rows = input_rows(args, need={"ground-truth": ["correct"], "same-premise": ["premise"]}.get(args.method, []))
-    runs.run(retrieval(args) if args.method in ("bm25", "sbert") else lookup(args), rows, args)
+def main(argv: flags.Argv) -> None:
+    settings = Settings.of(flags.parse(Settings, __doc__, argv))
+    rows = input_rows(settings, NEEDS.get(settings.method, []))
+    run([stage(rows, settings)], rows, settings)
 
 
 if __name__ == "__main__":

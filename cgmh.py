@@ -7,18 +7,23 @@ is fluency under a causal one (Eq. 2), less a cost for each word edited. Adds `i
 the chains visit.
 """
 
-import argparse
 import functools
 import math
 import random
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-from neon import UserError, cli, hub, runs
-from neon.completion import seeds_for
-from neon.rows import Row, input_rows, text_of
-from neon.words import content, words
+from neon import UserError
+from neon.data.rows import Result, Row, text_of
+from neon.data.words import content, words
+from neon.lm import hub
+from neon.lm.completion import seeds_for
+from neon.process import may_have_gpu
+from neon.running import cli, flags
+from neon.running.inputs import RowSettings, input_rows
+from neon.running.stages import Stage, run
+from neon.settings import Given, option, setting
 
 ACTIONS = {"replace": 0.7, "insert": 0.2, "delete": 0.1}  # Appendix B
 EDIT_COST = 2.0  # nats for each word edited; without it a chain forgets its source and drifts to short, bland text
@@ -31,6 +36,23 @@ State = tuple[str, ...]
 #   ("fluency", state)        the log of Eq. 2
 #   ("proposal", (left, right))  a distribution over the word between them: .draw(rng) and .logprob(word)
 Question = tuple[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(RowSettings):
+    """The two models are keyed and recorded with their revisions, and the preset through the steps that it sets."""
+
+    mlm: str = option("FacebookAI/roberta-large", "The masked model that proposes edits.")
+    lm: str = option("openai-community/gpt2-large", "The causal model that scores fluency.")
+    preset: Literal["paper"] | None = option(None, "Take as many steps as the paper.")
+    n: int = setting(5, "How many instantiations to keep for a row.", within=(1, 100))
+    chains: int = setting(5, "How many chains to run for a row.", within=(1, 100))
+    steps: int = setting(25, "How many steps a chain takes.", within=(1, 5000))
+    seed: int = setting(0, "Decides every random draw.")
+
+    @classmethod
+    def defaults(cls, given: Given) -> "Settings":
+        return cls(steps=50) if "preset" in given else cls()
 
 
 @dataclass(frozen=True)
@@ -111,7 +133,7 @@ def chain(source: Source, steps: int, seed: int) -> Generator[Question, Any, dic
     return visited
 
 
-def run_together(chains: Sequence[tuple[Source, Generator[Question, Any, Any]]], answer: Any) -> list[Any]:
+def run_together(chains: Sequence[tuple[Source, Generator[Question, Any, Any]]], scorer: Any) -> list[Any]:
     """Advance all chains, always answering the kind of question that most of them wait on. None is asked twice."""
     known: dict[tuple[str, Source, Any], Any] = {}
     waiting = {i: next(each) for i, (_, each) in enumerate(chains)}
@@ -120,7 +142,8 @@ def run_together(chains: Sequence[tuple[Source, Generator[Question, Any, Any]]],
         kinds = [kind for kind, _ in waiting.values()]
         kind = max(kinds, key=kinds.count)
         asked = list(dict.fromkeys((chains[i][0], subject) for i, (its, subject) in waiting.items() if its == kind))
-        known.update(zip(((kind, *each) for each in asked), answer(kind, asked), strict=True))
+        answers = getattr(scorer, kind)(asked)
+        known.update(zip(((kind, *each) for each in asked), answers, strict=True))
         for i in list(waiting):
             source, each = chains[i]
             try:
@@ -150,52 +173,50 @@ def best(source: Source, visited: dict[State, float], count: int) -> list[str]:
     return [(text[0].upper() + text[1:]).rstrip(",;:") + source.end for text in map(" ".join, kept[:count])]
 
 
-def instantiate(args: argparse.Namespace, batch: list[Row]) -> list[runs.Result]:
-    from neon.edit_scores import EditScorer
+def instantiate(rows: list[Row], settings: Settings) -> list[Result]:
+    from neon.lm.local.edit_scores import EditScorer
 
-    scorer, sources = EditScorer(args.mlm, args.lm), [Source.of(row) for row in batch]
+    scorer, sources = EditScorer(settings.mlm, settings.lm), [Source.of(row) for row in rows]
     chains = [
-        (source, chain(source, args.steps, seed))
-        for row, source in zip(batch, sources, strict=True)
-        for seed in seeds_for(row, args.seed, args.chains)
+        (source, chain(source, settings.steps, seed))
+        for row, source in zip(rows, sources, strict=True)
+        for seed in seeds_for(row, settings.seed, settings.chains)
     ]
-    visits = run_together(chains, lambda kind, asked: getattr(scorer, kind)(asked))
-    results = []
-    for i, source in enumerate(sources):
-        visited = {
-            state: fluency for each in visits[i * args.chains :][: args.chains] for state, fluency in each.items()
-        }
-        found = best(source, visited, args.n)
-        degraded = {"rows with fewer instantiations than asked for": int(len(found) < args.n)}
-        results.append(runs.Result({"instantiations": found}, degraded, scorer.lm.precision))
+    visits, results = iter(run_together(chains, scorer)), []
+    for row, source in zip(rows, sources, strict=True):
+        visited = {state: fluency for _ in range(settings.chains) for state, fluency in next(visits).items()}
+        found = best(source, visited, settings.n)
+        degraded = {"rows with fewer instantiations than asked for": len(found) < settings.n}
+        results.append(Result(row, {"instantiations": found}, degraded, scorer.lm.precision))
     return results
 
 
-@cli.command
-def main(argv: cli.Argv) -> None:
-    parser = cli.Parser(__doc__, (*cli.ROW_FLAGS, "--seed", "--preset"))
-    parser.add_argument("--mlm", default="FacebookAI/roberta-large", help="proposes edits (default: %(default)s)")
-    parser.add_argument("--lm", default="openai-community/gpt2-large", help="scores fluency (default: %(default)s)")
-    parser.add_argument("-n", type=cli.number(int, 1, 100), default=5, help="instantiations a row (default: 5)")
-    parser.add_argument("--chains", type=cli.number(int, 1, 100), default=5, help="chains a row (default: 5)")
-    parser.add_argument("--steps", type=cli.number(int, 1, 5000), help="steps a chain (default: 25; paper: 50)")
-    args = parser.parse_args(argv)
-    args.steps = args.steps or (50 if args.preset else 25)
-    rows = input_rows(args)
-    for row in rows:
-        Source.of(row)
+def check_length(row: Row, settings: Settings) -> None:
+    from neon.lm.local import edit_scores
 
-    def check(row: Row) -> None:
-        from neon.edit_scores import check_length
+    edit_scores.check_length(row["id"], Source.of(row), settings.mlm, settings.lm)
 
-        check_length(row["id"], Source.of(row), args.mlm, args.lm)
 
-    settings = {name: getattr(args, name) for name in ("n", "chains", "steps", "seed")}
-    settings |= {"mlm": hub.identity(args.mlm), "lm": hub.identity(args.lm)}
-    batch_size = 64 if hub.may_have_gpu() else 10
-    runs.run(
-        runs.Stage(__file__, settings, text_of, functools.partial(instantiate, args), batch_size, check), rows, args
+def stage(settings: Settings) -> Stage:
+    return Stage(
+        script=__file__,
+        settings=settings,
+        compute=functools.partial(instantiate, settings=settings),
+        key=text_of,
+        check=functools.partial(check_length, settings=settings),
+        batch_size=64 if may_have_gpu() else 10,
+        models={"mlm": hub.identity(settings.mlm), "lm": hub.identity(settings.lm)},
+        reads=hub.files(settings.mlm) + hub.files(settings.lm),
     )
+
+
+@cli.command
+def main(argv: flags.Argv) -> None:
+    settings = Settings.of(flags.parse(Settings, __doc__, argv))
+    rows = input_rows(settings)
+    for row in rows:
+        Source.of(row)  # one that is too long is refused before any model is sought
+    run([stage(settings)], rows, settings)
 
 
 if __name__ == "__main__":

@@ -9,125 +9,165 @@ table: a system must beat them to have shown anything. Later files are tested ag
 
 import argparse
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from neon import UserError, cli, metrics, runs
-from neon.files import json_line, name_of
-from neon.rows import Row, read_rows, same_rows
+from neon import UserError
+from neon.data.files import json_line, name_of
+from neon.data.reading import read_rows
+from neon.data.rows import Row, in_fixed_order, same_rows
+from neon.running import cli, flags
+from neon.running.inputs import POSITIVE
+from neon.running.journal import Journal, journal_for
+from neon.running.output import STANDARD_INPUT, check_output, refuse_to_replace, write_rows
+from neon.scoring.bootstrap import RESAMPLES, Estimate, estimate
+from neon.scoring.items import CONTROLS, Statistics, item
+from neon.scoring.metrics import METRICS, PY_ROUGE, Metric, signature, statistics
+from neon.settings import BaseSettings, option, setting
+
+Files = dict[str, list[Row]]  # by name
+Summary = dict[str, Any]
+Tables = dict[str, Statistics]  # by metric
 
 
-def metric_list(text: str) -> list[str]:
+def metric_list(text: str) -> tuple[str, ...]:
     names = [name.strip().lower() for name in text.split(",")]
-    if unknown := [name for name in names if name not in metrics.TITLES]:
-        raise argparse.ArgumentTypeError(f"unknown metric {unknown[0]!r}; choose from {', '.join(metrics.TITLES)}")
-    return [name for name in metrics.TITLES if name in names]
+    if unknown := [name for name in names if name not in METRICS]:
+        raise argparse.ArgumentTypeError(f"unknown metric {unknown[0]!r}; choose from {', '.join(METRICS)}")
+    return tuple(name for name in METRICS if name in names)
 
 
-def evaluate(files: dict[str, list[Row]], args: argparse.Namespace, journal: runs.Journal) -> list[dict[str, Any]]:
-    """A summary of each file. Also sets `scores` on every row."""
-    import numpy as np
+@dataclass(frozen=True, kw_only=True)
+class Settings(BaseSettings):
+    files: tuple[Path, ...] = option((), "Rows with `explanation`, else standard input.", positional=True)
+    metrics: tuple[str, ...] = setting(tuple(METRICS), f"Some of {','.join(METRICS)}.", parse=metric_list)
+    json: bool = option(False, "Print one JSON object for each file.")
+    per_row: Path | None = option(None, "Write the rows with their `scores`, resumably.", metavar="FILE")
+    unpaired: bool = option(False, "Make no paired tests, so that files may hold different rows.")
+    py_rouge: bool = setting(False, "Give the inflated ROUGE-L that the paper probably reports.")
+    limit: int | None = option(None, "Take only the first N rows.", within=POSITIVE)
+    seed: int = setting(0, "Decides the resamples.")
 
-    from neon.bootstrap import RESAMPLES, corpus_score, estimate
+    @property
+    def chosen(self) -> dict[str, Metric]:
+        return {name: PY_ROUGE if name == "rouge_l" and self.py_rouge else METRICS[name] for name in self.metrics}
 
-    variants = {name: "pooled_rouge_l" if name == "rouge_l" and args.py_rouge else name for name in args.metrics}
-    signature = f"{metrics.signature(variants.values())}|bootstrap:{RESAMPLES},seed{args.seed}"
+    @property
+    def needed_fields(self) -> list[str]:
+        return list(dict.fromkeys(field for metric in self.chosen.values() for field in metric.needs))
+
+    @property
+    def signature(self) -> str:
+        return f"{signature(self.chosen.values())}|bootstrap:{RESAMPLES},seed{self.seed}"
+
+
+def aligned(files: Files, settings: Settings) -> Files:
+    if settings.unpaired:
+        return {name: in_fixed_order(rows) for name, rows in files.items()}
+    try:
+        return same_rows(files)
+    except UserError as error:
+        raise UserError(f"{error}. To score them apart, use --unpaired") from None
+
+
+def score(files: Files, settings: Settings, journal: Journal) -> dict[tuple[str, str | None], Tables]:
+    """The per-row statistics of each (file, None), and of each (file, control)."""
     systems = {
-        (name, control): [metrics.item(row, control) for row in rows]
+        (name, control): [item(row, control) for row in rows]
         for name, rows in files.items()
-        for control in (None, *metrics.CONTROLS)
+        for control in (None, *CONTROLS)
     }
-    for rows in files.values():
-        for row in rows:
-            row["scores"] = {}
-    estimates = {}
-    for metric, variant in variants.items():
-        tables = dict(zip(systems, metrics.statistics(variant, list(systems.values()), journal), strict=True))
-        estimates[metric] = {system: estimate([table], args.seed) for system, table in tables.items()}
-        for name, rows in files.items():
-            for row, score in zip(rows, corpus_score(np.array(tables[name, None])).tolist(), strict=True):
-                row["scores"][metric] = round(score, 2)
+    tables = {name: statistics(metric, list(systems.values()), journal) for name, metric in settings.chosen.items()}
+    return {system: {name: each[i] for name, each in tables.items()} for i, system in enumerate(systems)}
 
-    def scores(system: tuple[str, str | None]) -> dict[str, Any]:
-        values = {metric: round(each[system].value, 2) for metric, each in estimates.items()}
-        return values | {"intervals": {metric: each[system].interval for metric, each in estimates.items()}}
 
+def estimates(tables: Tables, settings: Settings) -> dict[str, Estimate]:
+    return {name: estimate([table], settings.chosen[name].pool, settings.seed) for name, table in tables.items()}
+
+
+def figures(scores: dict[str, Estimate]) -> Summary:
+    values = {name: round(each.value, 2) for name, each in scores.items()}
+    return values | {"intervals": {name: each.interval for name, each in scores.items()}}
+
+
+def summarize(files: Files, tables: dict[tuple[str, str | None], Tables], settings: Settings) -> list[Summary]:
+    scores = {system: estimates(own, settings) for system, own in tables.items()}
     first, summaries = next(iter(files)), []
     for name, rows in files.items():
-        summary = {"file": name, "n": len(rows), **scores((name, None))}
-        summary["empty"] = sum(not each.explanation for each in systems[name, None])
-        summary["controls"] = {control: scores((name, control)) for control in metrics.CONTROLS}
-        if name != first and not args.unpaired:
-            tests = {metric: (each[name, None] - each[first, None]).as_test() for metric, each in estimates.items()}
-            summary["paired"] = {"against": first, **tests}
-        summaries.append(summary | {"signature": signature})
+        summary = {"file": name, "n": len(rows), **figures(scores[name, None])}
+        summary["empty"] = sum(not item(row).explanation for row in rows)
+        summary["controls"] = {control: figures(scores[name, control]) for control in CONTROLS}
+        if name != first and not settings.unpaired:
+            gains = {metric: own - scores[first, None][metric] for metric, own in scores[name, None].items()}
+            summary["paired"] = {"against": first, **{metric: gain.as_test() for metric, gain in gains.items()}}
+        summaries.append(summary | {"signature": settings.signature})
     return summaries
 
 
-def table(summaries: list[dict[str, Any]], names: list[str]) -> str:
-    def cells(scores: dict[str, Any]) -> list[str]:
-        return ["{:.2f} [{:.1f}, {:.1f}]".format(scores[name], *scores["intervals"][name]) for name in names]
+def scores_by_id(rows: list[Row], tables: Tables, settings: Settings) -> dict[object, dict[str, float]]:
+    columns = {name: settings.chosen[name].of_each_row(table) for name, table in tables.items()}
+    return {row["id"]: {name: round(column[i], 2) for name, column in columns.items()} for i, row in enumerate(rows)}
 
-    lines = [["", "n", *(metrics.TITLES[name] for name in names)]]
+
+def with_scores(files: Files, scores: dict[str, dict[object, dict[str, float]]]) -> list[Row]:
+    """Rows of several files get `system`: the file's stem, or its whole name where stems repeat."""
+    stems = [Path(name).stem for name in files]
+    systems = stems if len(set(stems)) == len(files) else list(files)
+    scored = []
+    for system, (name, rows) in zip(systems, files.items(), strict=True):
+        origin = {"system": system} if len(files) > 1 else {}
+        scored += [row | {"scores": scores[name][row["id"]]} | origin for row in rows]
+    return scored
+
+
+def evaluate(files: Files, settings: Settings) -> list[Summary]:
+    """A summary of each file. With `per_row`, the rows are written there with their `scores`."""
+    if settings.per_row:
+        check_output(settings.per_row)
+        if len(files) > 1 or settings.limit:
+            refuse_to_replace(settings.per_row, settings.files or [STANDARD_INPUT])
+    ordered = aligned(files, settings)
+    with journal_for(settings.per_row) as journal:
+        tables = score(ordered, settings, journal)
+        if settings.per_row:
+            scores = {name: scores_by_id(rows, tables[name, None], settings) for name, rows in ordered.items()}
+            record = {"script": "evaluate.py", "signature": settings.signature}
+            write_rows(with_scores(files, scores), settings.per_row, record, next(iter(settings.files), None))
+    return summarize(ordered, tables, settings)
+
+
+def cells(scores: Summary, names: tuple[str, ...]) -> list[str]:
+    return ["{:.2f} [{:.1f}, {:.1f}]".format(scores[name], *scores["intervals"][name]) for name in names]
+
+
+def table(summaries: list[Summary], names: tuple[str, ...]) -> str:
+    lines = [["", "n", *(METRICS[name].title for name in names)]]
     for summary, following in zip(summaries, [*summaries[1:], {}], strict=True):
         empty = f" ({summary['empty']} empty)" if summary["empty"] else ""
-        lines.append([summary["file"] + empty, str(summary["n"]), *cells(summary)])
+        lines.append([summary["file"] + empty, str(summary["n"]), *cells(summary, names)])
         if paired := summary.get("paired"):
-            lines.append(
-                ["  minus the first", "", *("{difference:+.2f}, p={p:.3f}".format(**paired[name]) for name in names)]
-            )
+            tests = ["{difference:+.2f}, p={p:.3f}".format(**paired[name]) for name in names]
+            lines.append(["  minus the first", "", *tests])
         if summary["controls"] != following.get("controls"):
             for control, scores in summary["controls"].items():
-                lines.append([metrics.CONTROLS[control][0], str(summary["n"]), *cells(scores)])
+                lines.append([CONTROLS[control].title, str(summary["n"]), *cells(scores, names)])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]) for line in lines)
 
 
-def write_per_row(files: dict[str, list[Row]], args: argparse.Namespace, signature: str) -> None:
-    """Rows of several files get `system`: the file's stem, or its whole name where stems repeat."""
-    stems = {name: Path(name).stem for name in files}
-    systems = stems if len(set(stems.values())) == len(files) else {name: name for name in files}
-    rows = [row | ({"system": systems[name]} if len(files) > 1 else {}) for name in files for row in files[name]]
-    earlier = runs.earlier_stages(args.per_row, next(iter(args.files), None), "evaluate.py")
-    runs.write_rows(rows, args.per_row, {"script": "evaluate.py", "signature": signature, **earlier})
-
-
 @cli.command
-def main(argv: cli.Argv) -> None:
-    parser = cli.Parser(__doc__, ("--limit", "--seed"))
-    parser.add_argument("files", nargs="*", type=Path, help="rows with `explanation` and `references` (default: stdin)")
-    parser.add_argument("--metrics", type=metric_list, default=list(metrics.TITLES), help=",".join(metrics.TITLES))
-    parser.add_argument("--json", action="store_true", help="print one JSON object for each file")
-    parser.add_argument("--per-row", type=Path, metavar="FILE", help="write the rows with their `scores`, resumably")
-    parser.add_argument(
-        "--unpaired", action="store_true", help="no paired tests, so that files may hold different rows"
-    )
-    parser.add_argument("--py-rouge", action="store_true", help="the inflated ROUGE-L that the paper probably reports")
-    args = parser.parse_args(argv)
-    if not args.files and sys.stdin.isatty():
+def main(argv: flags.Argv) -> None:
+    settings = Settings.of(flags.parse(Settings, __doc__, argv))
+    if not settings.files and sys.stdin.isatty():
         raise UserError("no input: give one or more files (see --help)")
-
-    need = ["explanation"] + (["references"] if args.metrics != ["restated"] else [])
-    files = {name_of(path): read_rows(path, args.limit, need) for path in args.files or [None]}
-    if args.per_row:
-        runs.check_output(args.per_row)
-        if len(files) > 1 or args.limit:
-            runs.refuse_to_replace(args.per_row, args.files or [None])
-    try:
-        ordered = (
-            {name: same_rows({name: rows})[name] for name, rows in files.items()} if args.unpaired else same_rows(files)
-        )
-    except UserError as error:
-        raise UserError(f"{error}. To score them apart, use --unpaired") from None
-
-    with runs.journal_for(args.per_row) as journal:
-        summaries = evaluate(ordered, args, journal)
-        if args.per_row:
-            write_per_row(files, args, summaries[0]["signature"])
-    if args.json:
+    paths = settings.files or [None]
+    files = {name_of(path): read_rows(path, settings.limit, settings.needed_fields) for path in paths}
+    summaries = evaluate(files, settings)
+    if settings.json:
         sys.stdout.writelines(map(json_line, summaries))
     else:
-        print(f"{table(summaries, args.metrics)}\n\n{summaries[0]['signature']}")
+        print(f"{table(summaries, settings.metrics)}\n\n{settings.signature}")
 
 
 if __name__ == "__main__":

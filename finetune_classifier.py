@@ -9,21 +9,62 @@
 `filter` also drops the instantiations judged incorrect (Table 6).
 """
 
-import argparse
+import functools
 import shutil
 import statistics
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from neon import UserError, cli, hub, runs
-from neon.files import digest, write_json
-from neon.rows import Row, input_rows, read_rows, text_of, tidy
+from neon import UserError
+from neon.data.code import fingerprint
+from neon.data.files import digest, write_json
+from neon.data.reading import read_rows
+from neon.data.rows import Result, Row, text_of, tidy
+from neon.lm import hub
+from neon.process import PACKAGE, say, versions, worker
+from neon.running import cli, flags
+from neon.running.inputs import POSITIVE, RowSettings, input_rows
+from neon.running.journal import claimed, work_folder
+from neon.running.provenance import Record, meta_path, read_meta, what_changed
+from neon.running.stages import Stage, run
+from neon.settings import BaseSettings, Given, option, setting
 
-DEFAULT = {"epochs": 1, "batch_size": 32, "learning_rate": 3e-5, "frozen": 0.5}
-PAPER = {"epochs": 40, "batch_size": 160, "learning_rate": 1e-5, "frozen": 0.0}  # the authors' run
+TRAINING_CODE = PACKAGE / "lm" / "local" / "training.py"
+Pair = tuple[str, str, str]  # premise (or ""), incorrect statement, correct statement
 
 
-def pairs_in(path: Path, limit: int | None) -> list[tuple[str, str, str]]:
+@dataclass(frozen=True, kw_only=True)
+class TrainSettings(BaseSettings):
+    """The rows are keyed by their pairs, the model by its revision, and the preset through the values that it sets."""
+
+    input: Path = option(None, "Rows with `statement` and `correct`.", positional=True, required=True)
+    output: Path = option(None, "Write the classifier here.", short="-o", metavar="FOLDER", required=True)
+    dev: Path | None = option(None, "Rows to report accuracy on.", metavar="FILE")
+    limit: int | None = option(None, "Take only the first N rows of each file.", within=POSITIVE)
+    model: str = option("FacebookAI/roberta-large", "The model to start from.")
+    preset: Literal["paper"] | None = option(None, "Train as the paper's authors did.")
+    epochs: int = setting(1, "How many passes to make over the rows.", within=POSITIVE)
+    batch_size: int = setting(32, "How many sentences a step takes.", within=(2, 10**6))
+    learning_rate: float = setting(3e-5, "The peak, after 6% of the steps.")
+    frozen: float = setting(0.5, "The share of layers, from the bottom, left as they are.", within=(0, 1))
+    seed: int = setting(0, "Decides every random draw.")
+    save_every: float = option(240, "How often to save the training's state.", metavar="SECONDS")
+
+    @classmethod
+    def defaults(cls, given: Given) -> "TrainSettings":
+        return PAPER if "preset" in given else cls()
+
+
+PAPER = TrainSettings(epochs=40, batch_size=160, learning_rate=1e-5, frozen=0.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreSettings(RowSettings):
+    classifier: Path = option(None, "The folder that `train` wrote.", metavar="FOLDER", required=True)
+
+
+def pairs_in(path: Path, limit: int | None) -> list[Pair]:
     """(premise, incorrect, correct), without the few rows whose two statements are the same."""
     rows = read_rows(path, limit, need=["correct"])
     if pairs := [(*text_of(row), tidy(row["correct"])) for row in rows if tidy(row["correct"]) != text_of(row)[1]]:
@@ -33,14 +74,14 @@ def pairs_in(path: Path, limit: int | None) -> list[tuple[str, str, str]]:
 
 def correctness(classifier: str, sentences: list[tuple[str, str]]) -> list[float]:
     """The probability that each (premise, sentence) is correct."""
-    from neon.models import classify
-    from neon.training import MAX_LENGTH
+    from neon.lm.local.encoders import classify
+    from neon.lm.local.training import MAX_LENGTH
 
     inputs = [(premise, sentence) if premise else (sentence,) for premise, sentence in sentences]
     return classify(classifier, inputs, MAX_LENGTH).softmax(-1)[:, 1].tolist()
 
 
-def accuracy(classifier: str, pairs: list[tuple[str, str, str]]) -> dict[str, float]:
+def accuracy(classifier: str, pairs: list[Pair]) -> dict[str, float]:
     """Of sentences judged alone, as in the paper, and of pairs put in the right order, as in ComVE's subtask A."""
     scores = correctness(classifier, [(premise, sentence) for premise, *both in pairs for sentence in both])
     judged = list(zip(scores[::2], scores[1::2], strict=True))
@@ -51,106 +92,120 @@ def accuracy(classifier: str, pairs: list[tuple[str, str, str]]) -> dict[str, fl
     }
 
 
-def train(args: argparse.Namespace) -> None:
-    folder: Path = args.output
-    pairs, dev = pairs_in(args.input, args.limit), pairs_in(args.dev, args.limit) if args.dev else []
-    ours = runs.work_folder(folder).exists() or runs.read_meta(folder / "classifier")
+def record_path(folder: Path) -> Path:
+    """It is written last, so it also says that the folder is whole."""
+    return meta_path(folder / "classifier")
+
+
+def read_record(folder: Path) -> Record:
+    return read_meta(folder / "classifier")
+
+
+def check_folder(settings: TrainSettings) -> None:
+    folder = settings.output
+    ours = work_folder(folder).exists() or read_record(folder)
     if folder.exists() and any(folder.iterdir()) and not ours:
         raise UserError(f"{folder}: not empty, and not made by this script; give a new folder")
-    preset = PAPER if args.preset else DEFAULT
-    schedule: dict[str, Any] = {
-        key: value if getattr(args, key) is None else getattr(args, key) for key, value in preset.items()
-    }
-    settings = {"model": hub.identity(args.model), **schedule, "seed": args.seed, "data": digest(pairs)}
-    settings["versions"] = runs.versions()
-    rank, _ = runs.worker()
-
-    with runs.claimed(folder, rank) as work:
-        meta = runs.read_meta(folder / "classifier")
-        if meta.get("settings") != settings:
-            from neon import training
-
-            checkpoint, draft = work / f"{digest(settings)}.pt", work / "model"
-            plan = training.Schedule(**schedule, seed=args.seed)
-            parts = training.train(args.model, pairs, plan, checkpoint, args.save_every)
-            if rank > 0:
-                return
-            for part in parts:
-                part.save_pretrained(draft)
-            write_json(runs.meta_path(draft / "classifier"), meta := {"settings": settings})
-            runs.meta_path(folder / "classifier").unlink(missing_ok=True)
-            folder.mkdir(exist_ok=True)
-            for file in sorted(draft.iterdir(), key=lambda file: file.name.endswith(".meta.json")):
-                shutil.move(file, folder / file.name)  # the record of the settings comes last: it says "whole"
-            for file in work.glob("*.pt*"):  # with the drafts that kills left
-                file.unlink()
-        if dev and rank == 0:
-            if meta.get("dev", {}).get("data") != digest(dev):
-                meta["dev"] = {"data": digest(dev), **accuracy(str(folder), dev)}
-                write_json(runs.meta_path(folder / "classifier"), meta)
-            cli.say("dev: {accuracy}% of sentences and {pair_accuracy}% of {pairs:,} pairs right".format(**meta["dev"]))
+    if folder.resolve() == Path(settings.model).resolve():
+        raise UserError(f"{folder}: it is also --model, which would be lost; give a new folder")
 
 
-def score(args: argparse.Namespace) -> None:
-    rows = input_rows(args, need=["instantiations"])
-    if not (meta := runs.read_meta(args.classifier / "classifier")):
-        raise UserError(f"{args.classifier}: not a finished classifier; make one with `train`")
+def decisive(record: Record) -> Record:
+    settings = record.get("settings", {})
+    same_model = {"model": hub.decisive(settings.get("model", {})), "versions": None}
+    return {**settings, **same_model, "source": record.get("source")}
 
-    def sentences(row: Row) -> list[tuple[str, str]]:
-        gold = [row["correct"]] if tidy(row.get("correct")) else []
-        return [(text_of(row)[0], tidy(sentence)) for sentence in row["instantiations"] + gold]
 
-    def compute(batch: list[Row]) -> list[runs.Result]:
-        distinct = list(dict.fromkeys(sentence for row in batch for sentence in sentences(row)))
-        known = dict(zip(distinct, correctness(str(args.classifier), distinct), strict=True))
-        results = []
-        for row in batch:
-            scores, count = [round(known[sentence], 4) for sentence in sentences(row)], len(row["instantiations"])
-            gold = {"gold_correctness": scores[count]} if scores[count:] else {}
-            kept = [i for i in range(count) if args.action == "score" or scores[i] >= 0.5]
-            fields = {
-                "instantiations": [row["instantiations"][i] for i in kept],
-                "correctness": [scores[i] for i in kept],
-            }
-            results.append(runs.Result(fields | gold, {"rows with no instantiation left": int(not kept)}, "float32"))
-        return results
+def fit(pairs: list[Pair], settings: TrainSettings, record: Record, work: Path) -> None:
+    """Train, from where an earlier run stopped, and put the classifier in its folder."""
+    from neon.lm.local import training
 
-    classifier = meta["settings"] | {"dev_accuracy": meta.get("dev", {}).get("accuracy")}
-    settings = {"classifier": classifier, "action": args.action}
-    runs.run(
-        runs.Stage(__file__, settings, lambda row: (sentences(row), row["instantiations"]), compute, 64), rows, args
+    checkpoint, draft, folder = work / f"{digest(decisive(record))}.pt", work / "model", settings.output
+    schedule = training.Schedule(**settings.keyed())
+    parts = training.train(settings.model, pairs, schedule, checkpoint, settings.save_every)
+    if worker().rank > 0:
+        return
+    training.save(parts, draft)
+    record_path(folder).unlink(missing_ok=True)
+    folder.mkdir(exist_ok=True)
+    for file in draft.iterdir():
+        shutil.move(file, folder / file.name)
+    write_json(record_path(folder), record)
+    for file in work.glob("*.pt*"):  # with the drafts that kills left
+        file.unlink()
+
+
+def report_accuracy(folder: Path, dev: list[Pair]) -> None:
+    record, key = read_record(folder), digest(dev, fingerprint(__file__))
+    if record.get("dev", {}).get("data") != key:
+        record["dev"] = {"data": key, **accuracy(str(folder), dev)}
+        write_json(record_path(folder), record)
+    say("dev: {accuracy}% of sentences and {pair_accuracy}% of {pairs:,} pairs right".format(**record["dev"]))
+
+
+def train(settings: TrainSettings) -> None:
+    pairs = pairs_in(settings.input, settings.limit)
+    dev = pairs_in(settings.dev, settings.limit) if settings.dev else []
+    check_folder(settings)
+    made_with = {"model": hub.identity(settings.model), **settings.recorded(), "data": digest(pairs)}
+    record = {"settings": made_with | {"versions": versions()}, "source": fingerprint(str(TRAINING_CODE))}
+    with claimed(settings.output, worker().rank) as work:
+        earlier = read_record(settings.output)
+        if decisive(earlier) != decisive(record):
+            if earlier:
+                say(f"training runs again: {what_changed(decisive(earlier), decisive(record))}")
+            fit(pairs, settings, record, work)
+        if dev and worker().rank == 0:
+            report_accuracy(settings.output, dev)
+
+
+def sentences_of(row: Row) -> list[tuple[str, str]]:
+    """A row's instantiations, and then its correct statement if it has one, each with the premise."""
+    gold = [row["correct"]] if tidy(row.get("correct")) else []
+    return [(text_of(row)[0], tidy(sentence)) for sentence in row["instantiations"] + gold]
+
+
+def score(rows: list[Row], classifier: Path, filtering: bool) -> list[Result]:
+    distinct = list(dict.fromkeys(sentence for row in rows for sentence in sentences_of(row)))
+    known = dict(zip(distinct, correctness(str(classifier), distinct), strict=True))
+    results = []
+    for row in rows:
+        hints, scores = row["instantiations"], [round(known[sentence], 4) for sentence in sentences_of(row)]
+        kept = [i for i in range(len(hints)) if scores[i] >= 0.5 or not filtering]
+        added: dict[str, Any] = {"instantiations": [hints[i] for i in kept], "correctness": [scores[i] for i in kept]}
+        if len(scores) > len(hints):
+            added["gold_correctness"] = scores[-1]
+        results.append(Result(row, added, {"rows with no instantiation left": not kept}, "float32"))
+    return results
+
+
+def stage(settings: ScoreSettings, action: str) -> Stage:
+    folder = settings.classifier
+    if not (record := read_record(folder)):
+        raise UserError(f"{folder}: not a finished classifier; make one with `train`")
+    weights = hub.identity(str(folder))
+    trained = record["settings"] | {"dev_accuracy": record.get("dev", {}).get("accuracy")}
+    return Stage(
+        script=__file__,
+        settings=settings,
+        compute=functools.partial(score, classifier=folder, filtering=action == "filter"),
+        key=lambda row: (action, sentences_of(row), row["instantiations"]),
+        batch_size=64,
+        models={"weights": weights | {"name": folder.name}},
+        reads=[*hub.files(str(folder)), record_path(folder)],
+        notes=lambda: {"classifier": trained, "action": action},
     )
 
 
 @cli.command
-def main(argv: cli.Argv) -> None:
-    parser = cli.Parser(__doc__)
-    actions = parser.add_subparsers(dest="action", required=True)
-
-    training = actions.add_parser("train", description=__doc__, flags=("--limit", "--seed", "--preset"))
-    training.add_argument("input", type=Path, help="rows with `statement` and `correct`")
-    training.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER")
-    training.add_argument("--dev", type=Path, metavar="FILE", help="rows to report accuracy on")
-    training.add_argument("--model", default="FacebookAI/roberta-large", help="default: %(default)s")
-    for key, kind, meaning in (
-        ("epochs", cli.number(int, 1), "passes over the rows"),
-        ("batch_size", cli.number(int, 2), "sentences a step"),
-        ("learning_rate", cli.number(float, 0), "the peak, after 6%% of the steps"),
-        ("frozen", cli.number(float, 0, 1), "the share of layers, from the bottom, left as they are"),
-    ):
-        training.add_argument(
-            f"--{key.replace('_', '-')}", type=kind, help=f"{meaning} ({DEFAULT[key]}; paper: {PAPER[key]})"
-        )
-    training.add_argument(
-        "--save-every", type=cli.number(float, 0), default=240, metavar="SECONDS", help="default: 240"
-    )
-
-    for name in ("score", "filter"):
-        action = actions.add_parser(name, description=__doc__, flags=cli.ROW_FLAGS)
-        action.add_argument("--classifier", type=Path, required=True, metavar="FOLDER", help="what `train` wrote")
-
-    args = parser.parse_args(argv)
-    (train if args.action == "train" else score)(args)
+def main(argv: flags.Argv) -> None:
+    given = flags.parse_action({"train": TrainSettings, "score": ScoreSettings, "filter": ScoreSettings}, __doc__, argv)
+    if given["action"] == "train":
+        train(TrainSettings.of(given))
+    else:
+        settings = ScoreSettings.of(given)
+        rows = input_rows(settings, need=["instantiations"])
+        run([stage(settings, given["action"])], rows, settings)
 
 
 if __name__ == "__main__":

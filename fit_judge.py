@@ -9,24 +9,42 @@ and `label_raw` (only contradictions, "2", are used); `explanation`; `ratings`, 
 
 import json
 import statistics
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from neon import UserError, cli, judge, metrics, runs
-from neon.files import digest, read_lines, write_json
-from neon.metrics import Item
-from neon.rows import read_rows, tidy
-from neon.words import words
+import numpy as np
+
+from neon import UserError
+from neon.data.code import fingerprint
+from neon.data.files import read_lines, write_json
+from neon.data.reading import read_rows
+from neon.data.rows import tidy
+from neon.data.words import words
+from neon.running import cli, flags
+from neon.running.journal import Journal, journal_for
+from neon.running.output import refuse_to_replace
+from neon.scoring import judge, metrics
+from neon.scoring.items import Item, item
+from neon.settings import BaseSettings, option
 
 VALUES = {"yes": 1, "w_yes": 2 / 3, "w_no": 1 / 3, "no": 0}
 FOLDS = 5
+Rated = list[tuple[Item, float]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(BaseSettings):
+    ratings: tuple[Path, ...] = option((), "Files of ratings.", positional=True, required=True)
+    references: tuple[Path, ...] = option((), "Rows with `references`.", metavar="FILE")
+    output: Path = option(None, "Write the coefficients here.", short="-o", metavar="FILE", required=True)
 
 
 def subject(premise: str, statement: str) -> str:
     return " ".join(words(f"{premise} {statement}"))
 
 
-def rated(path: Path, references: dict[str, tuple[str, ...]]) -> list[tuple[Item, float]]:
+def rated(path: Path, references: dict[str, tuple[str, ...]]) -> Rated:
     found = []
     for number, line in enumerate(read_lines(path), 1):
         try:
@@ -42,66 +60,73 @@ def rated(path: Path, references: dict[str, tuple[str, ...]]) -> list[tuple[Item
     return found
 
 
-def signals(items: list[Item], journal: runs.Journal) -> list[list[float]]:
-    from tqdm import tqdm
+def read_ratings(settings: Settings) -> dict[Path, Rated]:
+    known = [item(row) for path in settings.references for row in read_rows(path, need=["references"])]
+    references = {subject(each.premise, each.statement): each.references for each in known}
+    return {path: rated(path, references) for path in settings.ratings}
 
-    keys = {each: digest(judge.models_used(), each) for each in sorted(set(items))}
-    missing = [each for each, key in keys.items() if key not in journal]
-    for start in tqdm(range(0, len(missing), 256), "signals", unit="batch"):
-        batch = missing[start : start + 256]
-        journal.add(dict(zip(map(keys.__getitem__, batch), judge.signals(batch), strict=True)))
-    return [journal[keys[each]] for each in items]
+
+def signals(items: list[Item], journal: Journal) -> np.ndarray:
+    distinct = sorted(set(items))
+    record = {"models": judge.models_used(), "source": fingerprint(judge.__file__)}
+    known = dict(zip(distinct, journal.values_of("signals", record, distinct, judge.signals, 256), strict=True))
+    return np.array([known[each] for each in items])
 
 
 def fit(features: Any, ratings: Any) -> Any:
     """Logistic regression on fractions: each row counts as a yes by its rating, and as a no by the rest."""
-    import numpy as np
     from sklearn.linear_model import LogisticRegression
 
     labels = np.repeat([1, 0], len(ratings))
     return LogisticRegression(C=10).fit(np.tile(features, (2, 1)), labels, np.concatenate([ratings, 1 - ratings]))
 
 
-@cli.command
-def main(argv: cli.Argv) -> None:
-    parser = cli.Parser(__doc__)
-    parser.add_argument("ratings", nargs="+", type=Path)
-    parser.add_argument("--references", nargs="+", type=Path, default=[], metavar="FILE", help="rows with `references`")
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help="the coefficients")
-    args = parser.parse_args(argv)
-    runs.refuse_to_replace(args.output, args.ratings + args.references)
-    known = [metrics.item(row, "copy") for path in args.references for row in read_rows(path, need=["references"])]
-    references = {subject(each.premise, each.statement): each.references for each in known}
-    files = {path: rated(path, references) for path in args.ratings}
-
-    import numpy as np
-    from scipy.stats import spearmanr
+def cross_validated(items: list[Item], features: np.ndarray, ratings: np.ndarray) -> dict[Item, float]:
+    """Each item's score from a fit that saw no rating of its statement."""
     from sklearn.model_selection import GroupKFold
 
-    from neon.bootstrap import corpus_score
+    held_out: dict[Item, float] = {}
+    subjects = [subject(each.premise, each.statement) for each in items]
+    for train, test in GroupKFold(FOLDS).split(features, groups=subjects):
+        predicted = fit(features[train], ratings[train]).predict_proba(features[test])[:, 1]
+        held_out.update(zip((items[i] for i in test), predicted, strict=True))
+    return held_out
 
-    pooled = [pair for pairs in files.values() for pair in pairs if not judge.gives_no_reason(pair[0])]
+
+def coefficients(model: Any) -> dict[str, float]:
+    weights = zip(("intercept", *judge.SIGNALS), (*model.intercept_, *model.coef_[0]), strict=True)
+    return {name: round(float(weight), 3) for name, weight in weights}
+
+
+def print_agreement(path: Path, pairs: Rated, held_out: dict[Item, float], journal: Journal) -> None:
+    from scipy.stats import spearmanr
+
+    system, people = [each for each, _ in pairs], [rating for _, rating in pairs]
+    scores = {"judge, cross-validated": [held_out.get(each, 0.0) for each in system]}
+    for name in ("bleu", "rouge_l", "bertscore", "sbert"):
+        [table] = metrics.statistics(metrics.METRICS[name], [system], journal)
+        scores[name] = metrics.METRICS[name].of_each_row(table)
+    print(f"{path.name}: Spearman correlation with the mean rating, on {len(pairs):,} explanations")
+    for name, values in scores.items():
+        print(f"  {name:24}{spearmanr(values, people).statistic:.3f}")
+
+
+def refit(files: dict[Path, Rated], output: Path) -> None:
+    pooled = [(each, rating) for pairs in files.values() for each, rating in pairs if not judge.gives_no_reason(each)]
     items, ratings = [each for each, _ in pooled], np.array([rating for _, rating in pooled])
-    with runs.journal_for(args.output) as journal:
-        features = np.array(signals(items, journal))
-        held_out: dict[Item, float] = {}
-        for train, test in GroupKFold(FOLDS).split(
-            features, groups=[subject(each.premise, each.statement) for each in items]
-        ):
-            predicted = fit(features[train], ratings[train]).predict_proba(features[test])[:, 1]
-            held_out.update(zip((items[i] for i in test), predicted, strict=True))
-        model = fit(features, ratings)
-        weights = zip(("intercept", *judge.SIGNALS), (*model.intercept_, *model.coef_[0]), strict=True)
-        write_json(args.output, {name: round(float(weight), 3) for name, weight in weights})
-
+    with journal_for(output) as journal:
+        features = signals(items, journal)
+        held_out = cross_validated(items, features, ratings)
+        write_json(output, coefficients(fit(features, ratings)))
         for path, pairs in files.items():
-            system, people = [each for each, _ in pairs], [rating for _, rating in pairs]
-            scores = {"judge, cross-validated": [held_out.get(each, 0.0) for each in system]}
-            for metric in ("bleu", "rouge_l", "bertscore", "sbert"):
-                scores[metric] = corpus_score(np.array(metrics.statistics(metric, [system], journal)[0])).tolist()
-            print(f"{path.name}: Spearman correlation with the mean rating, on {len(pairs):,} explanations")
-            for name, values in scores.items():
-                print(f"  {name:24}{spearmanr(values, people).statistic:.3f}")
+            print_agreement(path, pairs, held_out, journal)
+
+
+@cli.command
+def main(argv: flags.Argv) -> None:
+    settings = Settings.of(flags.parse(Settings, __doc__, argv))
+    refuse_to_replace(settings.output, settings.ratings + settings.references)
+    refit(read_ratings(settings), settings.output)
 
 
 if __name__ == "__main__":

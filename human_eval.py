@@ -7,18 +7,25 @@
 Give each rater one rater-N.csv and instructions.txt. Keep key.json from them: it says which system wrote what.
 """
 
-import argparse
 import csv
 import json
 import random
 import re
 import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from neon import UserError, cli
-from neon.files import digest, read_lines, whole_file, write_json, write_text
-from neon.rows import Row, read_rows, read_table, same_rows, text_of, tidy
+from neon import UserError
+from neon.data.files import digest, read_lines, whole_file, write_json, write_text
+from neon.data.reading import read_rows
+from neon.data.rows import Row, same_rows, text_of, tidy
+from neon.data.tables import read_table
+from neon.process import say
+from neon.running import cli, flags
+from neon.running.inputs import POSITIVE
+from neon.settings import BaseSettings, option
 
 CHOICE, SCALE = ("a", "b", "tie"), ("1", "2", "3")
 QUESTIONS: dict[str, dict[str, tuple[tuple[str, ...], str]]] = {  # study: column: (answers, question)
@@ -36,6 +43,21 @@ QUESTIONS: dict[str, dict[str, tuple[tuple[str, ...], str]]] = {  # study: colum
 }
 
 
+@dataclass(frozen=True, kw_only=True)
+class SheetSettings(BaseSettings):
+    files: tuple[Path, ...] = option((), "Two files to compare, or one of hints.", positional=True, required=True)
+    output: Path = option(None, "A new folder for the sheets.", short="-o", metavar="FOLDER", required=True)
+    limit: int = option(100, "How many rows to draw at random.", within=POSITIVE)
+    raters: int = option(3, "How many sheets to write.", within=(1, 100))
+    seed: int = option(0, "Decides the rows and their order.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResultSettings(BaseSettings):
+    folder: Path = option(None, "With key.json and the filled sheets.", positional=True, required=True)
+    json: bool = option(False, "Print one JSON object for each question.")
+
+
 def as_text(cell: str) -> str:
     """A spreadsheet would run a cell that begins as a formula does."""
     return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell
@@ -50,39 +72,42 @@ def shown(rows: tuple[Row, ...]) -> dict[str, str]:
     return {"premise": premise, "statement": statement, **outputs}
 
 
-def make_sheets(args: argparse.Namespace) -> None:
-    need = ["explanation" if args.study == "compare" else "instantiations"]
-    files = same_rows({str(path): read_rows(path, need=need) for path in args.files})
-    if len(files) < len(args.files):
-        raise UserError("give two different files to compare")
-    if args.output.exists() and any(args.output.iterdir()):
-        raise UserError(f"{args.output}: not empty, and may hold people's ratings; give a new folder")
+def write_sheet(path: Path, columns: list[str], items: list[dict[str, str]]) -> None:
+    with whole_file(path) as file:
+        file.write("\ufeff")  # or Excel does not read it as UTF-8
+        writer = csv.DictWriter(file, columns, extrasaction="ignore", quoting=csv.QUOTE_ALL)
+        writer.writeheader()
+        writer.writerows(items)
 
-    rng, everything = random.Random(args.seed), list(zip(*files.values(), strict=True))
+
+def instructions(study: str) -> str:
+    lines = [f"{name} ({', '.join(answers)}): {question}" for name, (answers, question) in QUESTIONS[study].items()]
+    return "\n".join(["Fill in these columns, and save as CSV UTF-8.", "", *lines, ""])
+
+
+def make_sheets(study: str, settings: SheetSettings) -> None:
+    field, count = ("explanation", 2) if study == "compare" else ("instantiations", 1)
+    files, folder = same_rows({str(path): read_rows(path, need=[field]) for path in settings.files}), settings.output
+    if not len(files) == len(settings.files) == count:
+        raise UserError("give two different files to compare" if count == 2 else "give one file of instantiations")
+    if folder.exists() and any(folder.iterdir()):
+        raise UserError(f"{folder}: not empty, and may hold people's ratings; give a new folder")
+
+    rng, everything = random.Random(settings.seed), list(zip(*files.values(), strict=True))
     key, items = {}, []
-    for number, rows in enumerate(rng.sample(everything, min(args.limit or 100, len(everything)))):
+    for number, rows in enumerate(rng.sample(everything, min(settings.limit, len(everything)))):
         swapped = number % 2 == 1  # each system is A for half of the items; every sheet is shuffled below
         cells = shown(rows[::-1] if swapped else rows)
         code = f"item-{digest(rows[0]['id'], cells)[:8]}"
         key[code] = {"id": rows[0]["id"], "swapped": swapped}
         items.append({"item": code, **{name: as_text(cell) for name, cell in cells.items()}})
 
-    questions = QUESTIONS[args.study]
-    columns = [name for name in items[0] if name != "premise" or any(item[name] for item in items)] + list(questions)
-    for rater in range(1, args.raters + 1):
-        with whole_file(args.output / f"rater-{rater}.csv") as file:
-            file.write("\ufeff")  # or Excel does not read it as UTF-8
-            writer = csv.DictWriter(file, columns, extrasaction="ignore", quoting=csv.QUOTE_ALL)
-            writer.writeheader()
-            writer.writerows(rng.sample(items, len(items)))
-    lines = [f"{name} ({', '.join(answers)}): {question}" for name, (answers, question) in questions.items()]
-    write_text(
-        args.output / "instructions.txt", "\n".join(["Fill in these columns, and save as CSV UTF-8.", "", *lines, ""])
-    )
-    write_json(
-        args.output / "key.json", {"study": args.study, "systems": list(files), "raters": args.raters, "items": key}
-    )
-    cli.say(f"{args.output}: {args.raters} sheets of {len(items)} items")
+    columns = [name for name in items[0] if name != "premise" or any(item[name] for item in items)]
+    for rater in range(1, settings.raters + 1):
+        write_sheet(folder / f"rater-{rater}.csv", columns + list(QUESTIONS[study]), rng.sample(items, len(items)))
+    write_text(folder / "instructions.txt", instructions(study))
+    write_json(folder / "key.json", {"study": study, "systems": list(files), "raters": settings.raters, "items": key})
+    say(f"{folder}: {settings.raters} sheets of {len(items)} items")
 
 
 def read_sheet(path: Path, key: dict[str, Any]) -> dict[str, dict[str, str]]:
@@ -113,13 +138,14 @@ def kappa(table: list[list[int]]) -> float | None:
     return round(float(fleiss_kappa(table)), 3) if defined else None
 
 
-def results(args: argparse.Namespace) -> None:
+def results(folder: Path) -> Iterator[dict[str, Any]]:
+    """For each question: the mean on a scale, or else each answer's share, and the raters' agreement."""
     try:
-        key = json.loads("".join(read_lines(args.folder / "key.json")))
+        key = json.loads("".join(read_lines(folder / "key.json")))
         questions, raters = QUESTIONS[key["study"]], range(1, key["raters"] + 1)
     except (ValueError, KeyError, TypeError):
-        raise UserError(f"{args.folder / 'key.json'}: not the key that was written with the sheets") from None
-    sheets = [read_sheet(args.folder / f"rater-{rater}.csv", key) for rater in raters]
+        raise UserError(f"{folder / 'key.json'}: not the key that was written with the sheets") from None
+    sheets = [read_sheet(folder / f"rater-{rater}.csv", key) for rater in raters]
     names = dict(zip("ab", key["systems"], strict=False))
     for question, (allowed, _) in questions.items():
         given = [[sheet[code][question] for sheet in sheets] for code in key["items"]]
@@ -127,38 +153,28 @@ def results(args: argparse.Namespace) -> None:
         if allowed == SCALE:
             figures = {"mean": round(statistics.fmean(map(int, every)), 2)}
         else:
-            figures = {
-                names.get(answer, answer): round(100 * every.count(answer) / len(every), 2) for answer in allowed
-            }
+            figures = {names.get(each, each): round(100 * every.count(each) / len(every), 2) for each in allowed}
         agreement = kappa([[item.count(answer) for answer in allowed] for item in given])
-        if args.json:
-            print(
-                json.dumps(
-                    {"question": question, "items": len(given), "raters": len(sheets), **figures, "kappa": agreement}
-                )
-            )
-        else:
-            listed = "  ".join(
-                f"{name} {value:.2f}{'' if allowed == SCALE else '%'}" for name, value in figures.items()
-            )
-            print(f"{question:16}{listed}  kappa {'undefined' if agreement is None else agreement}")
+        yield {"question": question, "items": len(given), "raters": len(sheets), **figures, "kappa": agreement}
+
+
+def readable(result: dict[str, Any]) -> str:
+    figures = {name: value for name, value in result.items() if name not in ("question", "items", "raters", "kappa")}
+    unit = "" if list(figures) == ["mean"] else "%"
+    listed = "  ".join(f"{name} {value:.2f}{unit}" for name, value in figures.items())
+    return f"{result['question']:16}{listed}  kappa {'undefined' if result['kappa'] is None else result['kappa']}"
 
 
 @cli.command
-def main(argv: cli.Argv) -> None:
-    parser = cli.Parser(__doc__)
-    studies = parser.add_subparsers(dest="study", required=True)
-    for name, count in (("compare", 2), ("instantiations", 1)):
-        study = studies.add_parser(name, description=__doc__, flags=("--seed",))
-        study.add_argument("files", nargs=count, type=Path, metavar="FILE")
-        study.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER")
-        study.add_argument("--limit", type=cli.number(int, 1), metavar="N", help="rows drawn at random (default: 100)")
-        study.add_argument("--raters", type=cli.number(int, 1, 100), default=3, help="default: 3")
-    reading = studies.add_parser("results", description=__doc__)
-    reading.add_argument("folder", type=Path, help="with key.json and the filled sheets")
-    reading.add_argument("--json", action="store_true", help="print one JSON object for each question")
-    args = parser.parse_args(argv)
-    (results if args.study == "results" else make_sheets)(args)
+def main(argv: flags.Argv) -> None:
+    actions = {"compare": SheetSettings, "instantiations": SheetSettings, "results": ResultSettings}
+    given = flags.parse_action(actions, __doc__, argv)
+    if given["action"] == "results":
+        settings = ResultSettings.of(given)
+        for result in results(settings.folder):
+            print(json.dumps(result) if settings.json else readable(result))
+    else:
+        make_sheets(given["action"], SheetSettings.of(given))
 
 
 if __name__ == "__main__":

@@ -7,23 +7,43 @@ Adds `instantiations`, best first. The paper's method keeps all -n samples, like
 that copy the statement, repeat another or are still plainly false, so a row may get fewer, and puts the truest first.
 """
 
-import argparse
+from dataclasses import dataclass
 
-from neon import cli, phases, plausibility, runs
-from neon.completion import Completion, Request, best_first, seeds_for
-from neon.engine import Engine
-from neon.rows import Row, input_rows
-from neon.templates import ROW_SLOTS, Demonstrations, row_values
-from neon.words import words
+from neon.data.rows import Result, Row
+from neon.data.words import words
+from neon.lm.backend import Backend, open_backend
+from neon.lm.completion import Completion, Request, Seeds, best_first, seeds_for
+from neon.prompting import truth
+from neon.prompting.prompter import Prompter, prompt_key
+from neon.prompting.tasks import task_of
+from neon.prompting.templates import ROW_SLOTS, row_values
+from neon.running import cli, flags
+from neon.running.inputs import input_rows
+from neon.running.phases import Phase, PhaseSettings, degraded, run_phases
+from neon.settings import setting
 
-MAX_TOKENS = {"comve": 25, "esnli": 40}  # Section 3.1
 STILL_FALSE = -0.5  # log-odds of being true, below which an instantiation is dropped
 
 
-def max_tokens(args: argparse.Namespace, row: Row) -> int:
+@dataclass(frozen=True, kw_only=True)
+class Settings(PhaseSettings):
+    n: int = setting(5, "How many instantiations to sample for a row.", within=(1, 100))
+    fresh_demos: bool = setting(False, "Draw the demonstrations anew for each row, which is slow.")
+
+
+def max_tokens(row: Row, settings: Settings) -> int:
     """By default, a long statement leaves room for an instantiation as long as itself."""
-    paper = MAX_TOKENS[phases.task(row)]
-    return int(args.max_tokens or (paper if args.preset else max(paper, min(len(row["statement"]) // 3 + 5, 200))))
+    papers = task_of(row).max_tokens
+    as_long = min(len(row["statement"]) // 3 + 5, 200)
+    return settings.max_tokens or (papers if settings.preset else max(papers, as_long))
+
+
+def requests(row: Row, settings: Settings, prompter: Prompter) -> list[Request]:
+    seeds: Seeds = seeds_for(row, settings.seed, settings.n)
+    if not settings.preset:
+        seeds = (None, *seeds[:-1])  # the greedy one is most often true
+    demos = prompter.for_row(row, "phase1", settings.template)
+    return [prompter.request(row, row_values(row), demos, max_tokens(row, settings), seeds)]
 
 
 def useful(statement: str, completions: list[Completion]) -> list[Completion]:
@@ -41,43 +61,42 @@ def truest_first(completions: list[Completion], odds: list[float]) -> list[Compl
     return [completions[i] for i in order if i == order[0] or odds[i] >= STILL_FALSE]
 
 
+def checked(rows: list[Row], samples: list[list[Completion]], prompter: Prompter) -> list[list[Completion]]:
+    """Each row's useful samples, as the model itself ranks their truth."""
+    candidates = [useful(row["statement"], own) for row, own in zip(rows, samples, strict=True)]
+    odds = truth.log_odds(prompter, rows, [[sample.text for sample in own] for own in candidates])
+    return list(map(truest_first, candidates, odds))
+
+
+def instantiate(rows: list[Row], settings: Settings, prompter: Prompter) -> list[Result]:
+    sent = [request for row in rows for request in requests(row, settings, prompter)]
+    samples = [best_first(own) for own in prompter.backend.complete(sent)]
+    kept = samples if settings.preset else checked(rows, samples, prompter)
+    precision = prompter.backend.precision
+    return [
+        Result(row, {"instantiations": [sample.text for sample in own]}, degraded(request, own), precision)
+        for row, request, own in zip(rows, sent, kept, strict=True)
+    ]
+
+
+def key(row: Row, settings: Settings, prompter: Prompter) -> object:
+    used = [prompter.for_row(row, "phase1", settings.template)]
+    if not settings.preset:
+        used.append(truth.check_prompt(prompter, row))
+    return max_tokens(row, settings), prompt_key(row, used)
+
+
+def phase(settings: Settings, backend: Backend) -> Phase:
+    prompter = Prompter(settings, backend, ROW_SLOTS, settings.fresh_demos)
+    return Phase(__file__, settings, prompter, instantiate, requests, key)
+
+
 @cli.command
-def main(argv: cli.Argv) -> None:
-    parser = cli.Parser(__doc__, cli.ROW_FLAGS + cli.PROMPT_FLAGS + cli.MODEL_FLAGS)
-    parser.add_argument("-n", type=cli.number(int, 1, 100), default=5, help="samples a row (default: 5)")
-    parser.add_argument("--fresh-demos", action="store_true", help="draw demonstrations anew for each row (slow)")
-    parser.set_defaults(temperature=1.0)
-    args = parser.parse_args(argv)
-    rows = input_rows(args)
-    prompts, engine = phases.Prompts(args, ROW_SLOTS), Engine(args)
-
-    def demos(row: Row) -> Demonstrations:
-        return prompts.for_row(row, args.template or phases.bundled(args, row, "phase1"))
-
-    def request(row: Row) -> Request:
-        seeds: tuple[int | None, ...] = seeds_for(row, args.seed, args.n)
-        if not args.preset:
-            seeds = (None, *seeds[:-1])  # the greedy one is most often true
-        return engine.request(row, row_values(row), demos(row), max_tokens(args, row), seeds)
-
-    def compute(batch: list[Row]) -> list[runs.Result]:
-        requests = [request(row) for row in batch]
-        kept = [best_first(samples) for samples in engine.complete(requests)]
-        if not args.preset:
-            kept = [useful(row["statement"], samples) for row, samples in zip(batch, kept, strict=True)]
-            odds = plausibility.odds(engine, prompts, batch, [[sample.text for sample in each] for each in kept])
-            kept = list(map(truest_first, kept, odds))
-        return [
-            runs.Result(
-                {"instantiations": [sample.text for sample in each]}, phases.degraded(sent, each), engine.precision
-            )
-            for sent, each in zip(requests, kept, strict=True)
-        ]
-
-    def key(row: Row) -> object:
-        return phases.prompt_key(row, [demos(row)] + ([] if args.preset else [plausibility.question(prompts, row)]))
-
-    phases.run(__file__, args, rows, engine, prompts, key, lambda row: [request(row)], compute)
+def main(argv: flags.Argv) -> None:
+    settings = Settings.of(flags.parse(Settings, __doc__, argv))
+    rows, backend = input_rows(settings), open_backend(settings)
+    backend.expect(len(rows))
+    run_phases([phase(settings, backend)], rows, settings)
 
 
 if __name__ == "__main__":

@@ -8,128 +8,104 @@ Files that fill none make a table of their own. Writes tables.{md,tex,json}, the
 """
 
 import base64
-import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from neon import cli, metrics, runs
-from neon.files import whole_file, write_json, write_text
-from neon.reporting import paper
-from neon.reporting.results import Results, System, read_runs, system_of
-from neon.rows import Row
-from neon.words import marked
-
-if TYPE_CHECKING:
-    from neon.reporting.tables import Table
-
-NOTE = (
-    "Scores are from 0 to 100, with 95% bootstrap intervals over rows. The controls only repeat the statement. "
-    "The paper's figures are OPT-175B's on whole test sets, in the order of our columns."
-)
-LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "−": "$-$", "…": r"\dots{}"}
-LATEX |= {"<": "$<$", ">": "$>$", "[": "{[}"} | {character: f"\\{character}" for character in "&%$#_{}"}
+from neon import UserError
+from neon.data.files import whole_file, write_json, write_text
+from neon.data.rows import Row
+from neon.process import say
+from neon.reporting import formats, paper
+from neon.reporting.claims import claims_table
+from neon.reporting.grid import TASKS, System
+from neon.reporting.results import Results, read_runs
+from neon.reporting.tables import Table, all_tables, quality_table
+from neon.running import cli, flags
+from neon.running.journal import journal_for
+from neon.running.provenance import read_meta
+from neon.scoring.metrics import METRICS, signature
+from neon.settings import BaseSettings, option
 
 
-def markdown(table: "Table", plot: str | None) -> str:
-    def line(cells: list[str]) -> str:
-        return "| " + " | ".join(re.sub(r"([\\|*_<`])", r"\\\1", cell) for cell in cells) + " |\n"
+@dataclass(frozen=True, kw_only=True)
+class Settings(BaseSettings):
+    files: tuple[Path, ...] = option((), "Rows with `explanation` and `references`.", positional=True)
+    output: Path = option(None, "Write the report here.", short="-o", metavar="FOLDER", required=True)
+    main: str | None = option(None, "The folder of the model for the tables. The default is the last.", metavar="MODEL")
+    scored: tuple[Path, ...] = option((), "The outputs of the classifier's `score`.", metavar="FILE")
+    sizes: tuple[str, ...] = option((), "The models of Figures 2 and 4, smallest first.", metavar="MODEL")
+    no_judge: bool = option(False, "Leave out the slowest metric.")
+    scores: Path | None = option(None, "Keep computed scores beside this, not beside the output.", metavar="NAME")
 
-    grid = "".join(map(line, [table.header, ["---"] * len(table.header), *table.cells])) if table.cells else ""
-    return f"## {table.title}\n\n{grid}" + (f"\n![Plot of {table.title}]({plot})\n" if plot else "")
-
-
-def latex(table: "Table") -> str:
-    def line(cells: list[str]) -> str:
-        return " & ".join(cell.translate(str.maketrans(LATEX)) for cell in cells)
-
-    columns = "llp{0.5\\linewidth}" if table.name == "claims" else "l" + "r" * (len(table.header) - 1)
-    body = "".join(f"{line(cells)} \\\\\n" for cells in table.cells)
-    return (
-        f"\\begin{{table*}}\n\\centering\\small\n\\caption{{{line([table.title])}}}\n\\begin{{tabular}}{{{columns}}}\n"
-        f"\\hline\n{line(table.header)} \\\\\n\\hline\n{body}\\hline\n\\end{{tabular}}\n\\end{{table*}}\n"
-    )
+    @property
+    def metrics(self) -> list[str]:
+        return [name for name in METRICS if self.files and not (name == "judge" and self.no_judge)]
 
 
 def compared(results: Results) -> list[System]:
     """Table 3's methods, and files from outside the grid: they get the judge, and stand side by side on the page."""
-    grid = [System(results.main, task, name) for task in paper.TASKS for name in paper.TABLE3["comve"]]
-    return [system for system in results.runs if not system.task] + [
-        system for system in grid if system in results.runs
-    ]
+    outside = [system for system in results.runs if not system.task]
+    table3 = [System(results.main, task, name) for task in TASKS for name in paper.TABLE3["comve"]]
+    return outside + [system for system in table3 if system in results.runs]
 
 
 def cases(results: Results) -> Iterator[tuple[Row, list[tuple[str, list[str], str]]]]:
     """For each statement: a row that holds its conflict, and each method's hints and explanation."""
-    for task in ("", *paper.TASKS):
+    for task in ("", *TASKS):
         systems = [system for system in compared(results) if system.task == task]
         for rows in zip(*(results.runs[system][0] for system in systems), strict=True):
-            labels = [paper.LABELS.get(system.name, system.name) for system in systems]
-            outputs = [
-                (label, row["instantiations"], row["explanation"]) for label, row in zip(labels, rows, strict=True)
-            ]
+            paired = zip(systems, rows, strict=True)
+            outputs = [(system.label, row["instantiations"], row["explanation"]) for system, row in paired]
             yield next((row for row in reversed(rows) if row.get("conflict")), rows[0]), outputs
 
 
-def page(**content: Any) -> str:
-    import jinja2
+def check(settings: Settings) -> None:
+    if not settings.files and not settings.scored:
+        raise UserError("no input: give one or more files (see --help)")
+    for path in settings.scored:
+        if System.stored_at(path).task not in paper.QUALITY or "classifier" not in read_meta(path):
+            raise UserError("--scored takes the classifier's outputs, named MODEL/TASK/NAME.seedN.jsonl")
 
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("neon.reporting", "."), autoescape=True, trim_blocks=True
+
+def build_tables(results: Results, settings: Settings) -> list[Table]:
+    scored = read_runs(settings.scored, ["correctness"])
+    with journal_for(settings.scores or settings.output) as journal:
+        for metric in settings.metrics:
+            results.score(metric, compared(results) if metric == "judge" else list(results.runs), journal)
+    tables = [claims] if (claims := claims_table(results)).cells else []
+    tables += all_tables(results)
+    if scored:
+        tables.append(quality_table(scored, {System.stored_at(path).task: path for path in settings.scored}))
+    return tables
+
+
+def write_report(tables: list[Table], results: Results, settings: Settings) -> None:
+    from neon.reporting.plots import all_plots
+
+    folder, signed = settings.output, signature(METRICS[name] for name in settings.metrics)
+    files, images = {}, {}
+    for table_name, file_name, image in all_plots(tables):
+        files[table_name], images[table_name] = file_name, base64.b64encode(image).decode()
+        with whole_file(folder / file_name, binary=True) as file:
+            file.write(image)
+    sections = [formats.markdown(table, files.get(table.name)) for table in tables]
+    write_text(folder / "tables.md", "\n".join([f"# Results\n\n{formats.NOTE}\n", *sections, f"`{signed}`\n"]))
+    write_text(folder / "tables.tex", "\n".join(formats.latex(table) for table in tables if table.cells))
+    data = {table.name: {"title": table.title, "rows": table.data} for table in tables}
+    write_json(folder / "tables.json", {"signature": signed, "tables": data})
+    write_text(
+        folder / "index.html", formats.page(tables=tables, images=images, cases=cases(results), signature=signed)
     )
-    return templates.get_template("page.html").render(note=NOTE, marked=marked, **content)
+    say(f"wrote {folder / 'index.html'} (tables: {len(tables)}, plots: {len(images)})")
 
 
 @cli.command
-def main(argv: cli.Argv) -> None:
-    parser = cli.Parser(__doc__)
-    parser.add_argument("files", nargs="*", type=Path, help="rows with `explanation` and `references`")
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER")
-    parser.add_argument(
-        "--main", metavar="MODEL", help="the folder name of the model for the tables (default: the last)"
-    )
-    parser.add_argument(
-        "--scored", nargs="*", type=Path, default=[], metavar="FILE", help="the classifier's `score` files"
-    )
-    parser.add_argument("--sizes", nargs="*", default=[], metavar="MODEL", help="for Figures 2 and 4, smallest first")
-    parser.add_argument("--no-judge", action="store_true", help="leave out the slowest metric")
-    parser.add_argument("--scores", type=Path, metavar="NAME", help="keep computed scores beside this, not the output")
-    args = parser.parse_args(argv)
-    if not args.files and not args.scored:
-        parser.error("no input: give one or more files")
-    if any(
-        system_of(path).task not in paper.QUALITY or "classifier" not in runs.read_meta(path) for path in args.scored
-    ):
-        parser.error("--scored takes the classifier's outputs, named MODEL/TASK/NAME.seedN.jsonl")
-    results, scored = Results(args.files, args.main, args.sizes), read_runs(args.scored, ["correctness"])
-
-    from neon.reporting import plots, tables
-
-    names = [name for name in metrics.TITLES if args.files and not (name == "judge" and args.no_judge)]
-    with runs.journal_for(args.scores or args.output) as journal:
-        for metric in names:
-            results.score(metric, compared(results) if metric == "judge" else list(results.runs), journal)
-    built = [claims] if (claims := tables.claims_table(results)).cells else []
-    built += tables.all_tables(results)
-    if scored:
-        built.append(tables.quality_table(scored, {system_of(path).task: path for path in args.scored}))
-
-    files, images, signature = {}, {}, metrics.signature(names)
-    for table_name, file_name, image in plots.all_plots(built):
-        files[table_name], images[table_name] = file_name, base64.b64encode(image).decode()
-        with whole_file(args.output / file_name, binary=True) as file:
-            file.write(image)
-    sections = [
-        f"# Results\n\n{NOTE}\n",
-        *(markdown(table, files.get(table.name)) for table in built),
-        f"`{signature}`\n",
-    ]
-    write_text(args.output / "tables.md", "\n".join(sections))
-    write_text(args.output / "tables.tex", "\n".join(latex(table) for table in built if table.cells))
-    data = {table.name: {"title": table.title, "rows": table.data} for table in built}
-    write_json(args.output / "tables.json", {"signature": signature, "tables": data})
-    write_text(args.output / "index.html", page(tables=built, images=images, cases=cases(results), signature=signature))
-    cli.say(f"wrote {args.output / 'index.html'} (tables: {len(built)}, plots: {len(images)})")
+def main(argv: flags.Argv) -> None:
+    settings = Settings.of(flags.parse(Settings, __doc__, argv))
+    check(settings)
+    results = Results(settings.files, settings.main, settings.sizes)
+    write_report(build_tables(results, settings), results, settings)
 
 
 if __name__ == "__main__":

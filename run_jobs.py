@@ -7,20 +7,34 @@ and must not read each other's output. With several GPUs, a model that fits one 
 one process that spreads it over all.
 """
 
-import argparse
+import contextlib
 import itertools
 import runpy
 import shlex
+import signal
 import subprocess
 import sys
+import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
-from neon import UserError, cli, hub, runs
-from neon.files import read_lines
+from neon import UserError
+from neon.data.files import read_lines
+from neon.lm.backend import ModelSettings, open_backend
+from neon.process import may_have_gpu, say, shipped_folder, worker
+from neon.running import cli, flags
+from neon.running.inputs import POSITIVE
+from neon.settings import BaseSettings, option
 
-HERE = Path(__file__).parent
-PHASES = ("phase1_generate.py", "phase2_explain.py")
+PHASES = ("explain.py", "phase1_generate.py", "phase2_explain.py")
 Job = list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(BaseSettings):
+    plan: Path = option(None, "One command a line.", positional=True, required=True)
+    workers: int | None = option(None, "How many processes share the phases, CGMH and training.", within=POSITIVE)
+    here: tuple[int, ...] = option((), "")  # for a child: where its share of the plan starts and ends
 
 
 def read_plan(path: Path) -> list[Job]:
@@ -30,75 +44,81 @@ def read_plan(path: Path) -> list[Job]:
             job = shlex.split(line, comments=True)
         except ValueError as error:
             raise UserError(f"{path}, line {number}: {error}") from None
-        if job and not (job[0].endswith(".py") and (HERE / job[0]).is_file()):
+        if job and not (job[0].endswith(".py") and (shipped_folder() / job[0]).is_file()):
             raise UserError(f"{path}, line {number}: {job[0]} is not one of Neon's scripts")
         jobs += [job] if job else []
     return jobs
 
 
-def flags(job: Job) -> argparse.Namespace:
-    parser = cli.Parser(None, ("--model", "--server", "--quantize", "--dtype"), add_help=False, allow_abbrev=False)
-    return parser.parse_known_args(job[1:])[0]
+def model_of(job: Job) -> ModelSettings:
+    return ModelSettings.of(flags.parse_known(ModelSettings, job[1:]))
+
+
+def trains(job: Job) -> bool:
+    return job[:2] == ["finetune_classifier.py", "train"]
 
 
 def kind(job: Job) -> tuple[object, ...]:
-    return job[0], job[1:2] == ["train"], *vars(flags(job)).values()
+    return job[0], trains(job), model_of(job)
 
 
 def workers_for(job: Job, asked: int | None) -> int:
-    """How many processes should share the job. A model that all the GPUs together cannot hold is refused."""
-    if job[0] not in (*PHASES, "cgmh.py") and job[:2] != ["finetune_classifier.py", "train"]:
-        return 1
-    options = flags(job)
-    if asked or options.server or not hub.may_have_gpu():
-        return asked or 1
-    import torch
-
-    from neon import memory, models
-
+    """How many processes should share the job."""
     if job[0] in PHASES:
-        count = models.parameters(options.model or cli.DEFAULT_MODEL)
-        totals = [torch.cuda.get_device_properties(gpu).total_memory for gpu in memory.gpus()]
-        precision = options.quantize or options.dtype or "float16"
-        if totals:
-            memory.refuse_unless_fits(options.model, count, precision, memory.WEIGHTS_SHARE * sum(totals))
-        room = 0.9 * memory.WEIGHTS_SHARE * min(totals, default=0)  # a worker finds less than the total free
-        if count * memory.BYTES[precision] > room:
-            return 1
+        return asked or open_backend(model_of(job)).workers()
+    if not (job[0] == "cgmh.py" or trains(job)):
+        return 1
+    if asked or not may_have_gpu():
+        return asked or 1
+    from neon.lm.local import memory
+
     return max(1, len(memory.gpus()))
 
 
 def run_here(jobs: list[Job], start: int, end: int) -> None:
     for number, job in enumerate(jobs[start:end], start + 1):
-        if runs.worker()[0] == 0:
-            cli.say(f"[{number}/{len(jobs)}] {shlex.join(job)[:200]}")
-        runpy.run_path(str(HERE / job[0]))["main"](job[1:])
+        if worker().rank == 0:
+            say(f"[{number}/{len(jobs)}] {shlex.join(job)[:200]}")
+        runpy.run_path(str(shipped_folder() / job[0]))["main"](job[1:])
+
+
+def run_child(arguments: list[str], workers: int) -> None:
+    """Whatever ends this process, short of SIGKILL, ends the child too."""
+    torchrun = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={workers}"] if workers > 1 else []
+    with subprocess.Popen([sys.executable, *torchrun, __file__, *arguments]) as child:
+        try:
+            status = child.wait()
+        finally:
+            child.terminate()
+    if status:
+        sys.exit(status if status > 0 else 128 - status)
+
+
+def run_all(jobs: list[Job], settings: Settings) -> None:
+    groups = [list(group) for _, group in itertools.groupby(jobs, kind)]
+    say(f"{len(jobs)} commands, listed in {settings.plan}. Finished work is kept, and not done again.")
+    for group in groups:
+        say(f"{len(group):5} x {group[0][0]} {model_of(group[0]).model or ''}")
+    counts = [workers_for(group[0], settings.workers) for group in groups]
+    with contextlib.suppress(ValueError):  # only the main thread can take signals
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    with tempfile.TemporaryDirectory() as folder:
+        as_at_start = Path(folder, "plan")  # the user's file may be edited meanwhile
+        as_at_start.write_text("".join(f"{shlex.join(job)}\n" for job in jobs), encoding="utf-8")
+        start = 0
+        for group, workers in zip(groups, counts, strict=True):
+            run_child([str(as_at_start), "--here", str(start), str(start + len(group))], workers)
+            start += len(group)
 
 
 @cli.command
-def main(argv: cli.Argv) -> None:
-    parser = cli.Parser(__doc__)
-    parser.add_argument("plan", type=Path, help="one command a line")
-    parser.add_argument(
-        "--workers", type=cli.number(int, 1), metavar="N", help="for the phases, CGMH and training (default: as above)"
-    )
-    parser.add_argument("--here", nargs=2, type=int, help=argparse.SUPPRESS)  # the child's share of the plan
-    args = parser.parse_args(argv)
-    jobs = read_plan(args.plan)
-    if args.here:
-        run_here(jobs, *args.here)
-        return
-
-    groups = [list(group) for _, group in itertools.groupby(jobs, kind)]
-    cli.say(f"{len(jobs)} commands, listed in {args.plan}. Finished work is kept, and not done again.")
-    for group in groups:
-        cli.say(f"{len(group):5} x {group[0][0]} {flags(group[0]).model or ''}")
-    start, counts = 0, [workers_for(group[0], args.workers) for group in groups]
-    for group, workers in zip(groups, counts, strict=True):
-        torchrun = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={workers}"] if workers > 1 else []
-        share = ["--here", str(start), str(start := start + len(group))]
-        if status := subprocess.run([sys.executable, *torchrun, __file__, args.plan, *share], check=False).returncode:
-            sys.exit(status)
+def main(argv: flags.Argv) -> None:
+    settings = Settings.of(flags.parse(Settings, __doc__, argv))
+    jobs = read_plan(settings.plan)
+    if settings.here:
+        run_here(jobs, *settings.here)
+    else:
+        run_all(jobs, settings)
 
 
 if __name__ == "__main__":

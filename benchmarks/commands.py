@@ -3,7 +3,6 @@
 The models are small, so that it ends within an hour on two cores.
 """
 
-import argparse
 import os
 import shlex
 import subprocess
@@ -12,10 +11,12 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.settings import Settings
 from benchmarks.tables import table
-from neon import UserError, cli
-from neon.files import json_line, write_text
-from neon.rows import read_rows
+from neon import UserError
+from neon.data.files import json_line, write_text
+from neon.data.reading import read_rows
+from neon.process import say
 
 ROOT = Path(__file__).parent.parent
 ROWS = (1, 100, 1000)
@@ -57,14 +58,14 @@ def column(data: Path, task: str, rows: int, folder: Path) -> list[str]:
     cells = []
     for name, command in COMMANDS.items():
         cells.append(measure(command.format(rows=rows, tenth=tenth), folder))
-        cli.say(f"{name}, {rows} {task} rows: {cells[-1]}")
+        say(f"{name}, {rows} {task} rows: {cells[-1]}")
     return cells
 
 
-def run(args: argparse.Namespace) -> None:
-    sizes = [(task, max(1, round(rows * args.scale))) for task in ("comve", "esnli") for rows in ROWS]
+def run(settings: Settings) -> None:
+    sizes = [(task, settings.rows(rows)) for task in ("comve", "esnli") for rows in ROWS]
     with tempfile.TemporaryDirectory() as folder:
-        column(args.data, "comve", 1, Path(folder, "warm"))  # downloads the models, and builds the indexes
-        columns = [column(args.data, task, rows, Path(folder, str(i))) for i, (task, rows) in enumerate(sizes)]
+        column(settings.data, "comve", 1, Path(folder, "warm"))  # downloads the models, and builds the indexes
+        columns = [column(settings.data, task, rows, Path(folder, str(i))) for i, (task, rows) in enumerate(sizes)]
     header = ["", *(f"{task}, {rows:,}" for task, rows in sizes)]
     table("Whole commands: seconds (peak GB), by task and rows", header, zip(COMMANDS, *columns, strict=True))

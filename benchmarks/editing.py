@@ -1,18 +1,18 @@
 """CGMH beside the literal algorithm: the same models and transition, one chain at a time, with nothing kept."""
 
-import argparse
 import math
 import random
-from typing import Any
+from dataclasses import replace
 
 import torch
 import transformers
 
 import cgmh
+from benchmarks.settings import Settings
 from benchmarks.timing import timed, versus
-from neon import models
-from neon.edit_scores import EditScorer, Proposal
-from neon.rows import read_rows
+from neon.data.reading import read_rows
+from neon.lm.local import loading
+from neon.lm.local.edit_scores import EditScorer, Proposal
 
 MLM, LM, CHAINS, STEPS = "FacebookAI/roberta-base", "openai-community/gpt2", 5, 25
 
@@ -22,8 +22,8 @@ class Literal:
 
     def __init__(self, mlm: str, lm: str) -> None:
         self.text = EditScorer(mlm, lm)  # for its tokens and its vocabulary of words only
-        self.mlm = transformers.AutoModelForMaskedLM.from_pretrained(mlm).to(models.device())
-        self.lm = transformers.AutoModelForCausalLM.from_pretrained(lm).to(models.device())
+        self.mlm = transformers.AutoModelForMaskedLM.from_pretrained(mlm).to(loading.device())
+        self.lm = transformers.AutoModelForCausalLM.from_pretrained(lm).to(loading.device())
 
     @torch.inference_mode()
     def log_perplexity(self, source: cgmh.Source, state: cgmh.State, without: int | None) -> float:
@@ -69,11 +69,11 @@ class Literal:
             return tuple(finished.value)
 
 
-def run(args: argparse.Namespace) -> None:
-    rows = read_rows(args.data / "comve/test.jsonl", max(1, round(2 * args.scale)))
-    settings: Any = argparse.Namespace(mlm=MLM, lm=LM, chains=CHAINS, steps=STEPS, seed=0, n=5)
-    cgmh.instantiate(argparse.Namespace(**vars(settings) | {"steps": 1}), rows[:1])  # loads the models
-    ours, _ = timed(cgmh.instantiate, settings, rows)
+def run(settings: Settings) -> None:
+    rows = read_rows(settings.data / "comve/test.jsonl", settings.rows(2))
+    sampling = cgmh.Settings(mlm=MLM, lm=LM, chains=CHAINS, steps=STEPS)
+    cgmh.instantiate(rows[:1], replace(sampling, steps=1))  # loads the models
+    ours, _ = timed(cgmh.instantiate, rows, sampling)
 
     literal, steps = Literal(MLM, LM), 2
 

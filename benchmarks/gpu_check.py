@@ -9,12 +9,15 @@ A random model never ends its line, and its samples share no tokens, so the time
 import functools
 import random
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from neon import UserError, cli
-from neon.rows import read_rows
-from neon.templates import PROMPTS
+from neon import UserError
+from neon.data.reading import read_rows
+from neon.prompting.prompter import DEMOS, PROMPTS
+from neon.running import cli, flags
+from neon.settings import BaseSettings, option
 
 SIZES = {
     "tiny": (64, 2, 4),
@@ -23,6 +26,13 @@ SIZES = {
     "6.7b": (4096, 32, 32),
 }  # width, layers, heads
 TOLERANCE = {"float32": 0.01, "float16": 0.1, "8bit": 0.5, "4bit": 1.5}  # in a token's log-probability, on average
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(BaseSettings):
+    size: Literal["tiny", "125m", "1.3b", "6.7b"] = option("1.3b", "The size of the random OPT.")
+    rows: int = option(256, "How many rows to time.", within=(4, 10**6))
+    allow_cpu: bool = option(False, "Run even without a GPU.")
 
 
 def save_random_opt(size: str, folder: Path) -> None:
@@ -48,8 +58,8 @@ def save_random_opt(size: str, folder: Path) -> None:
 def check(name: str, requests: list[Any]) -> None:
     """Every way of loading must give the log-probabilities of the stock model in float32."""
     from benchmarks import peers
-    from neon import memory
-    from neon.local import LocalModel
+    from neon.lm.local import memory
+    from neon.lm.local.model import LocalModel
 
     queries = [(request.prompt, [" The boy is riding a scooter.", " The boy is asleep."]) for request in requests]
     plain = LocalModel(name)
@@ -76,33 +86,26 @@ def check(name: str, requests: list[Any]) -> None:
 
 
 @cli.command
-def main(argv: cli.Argv) -> None:
-    parser = cli.Parser(__doc__)
-    parser.add_argument("--size", choices=list(SIZES), default="1.3b", help="default: %(default)s")
-    parser.add_argument("--rows", type=cli.number(int, 4), default=256, help="default: %(default)s")
-    parser.add_argument("--allow-cpu", action="store_true", help="run even without a GPU")
-    args = parser.parse_args(argv)
+def main(argv: flags.Argv) -> None:
+    settings = Settings.of(flags.parse(Settings, __doc__, argv))
 
     import torch
 
     from benchmarks import generation, peers
 
-    if not (gpu := torch.cuda.is_available()) and not args.allow_cpu:
+    if not (gpu := torch.cuda.is_available()) and not settings.allow_cpu:
         raise UserError("torch finds no CUDA GPU; to rehearse on the CPU, use --size tiny --allow-cpu")
-    words, rng = (
-        [word for row in read_rows(PROMPTS / "demos.jsonl") for word in row["statement"].split()],
-        random.Random(0),
-    )
-    rows = [{"statement": " ".join(rng.sample(words, rng.randint(5, 11)))} for _ in range(args.rows + 1)]
-    requests, dtype = generation.phase1(rows, None), "float16" if gpu else "float32"
+    words, rng = [word for row in read_rows(PROMPTS / DEMOS) for word in row["statement"].split()], random.Random(0)
+    rows = [{"statement": " ".join(rng.sample(words, rng.randint(5, 11)))} for _ in range(settings.rows + 1)]
+    requests, dtype = generation.phase1(rows, PROMPTS / DEMOS), "float16" if gpu else "float32"
     with tempfile.TemporaryDirectory() as name:
-        save_random_opt(args.size, Path(name))
+        save_random_opt(settings.size, Path(name))
         check(name, requests[:4])
         engines: dict[str, tuple[peers.Start, int]] = {
-            "Neon": (functools.partial(generation.neon, name, dtype), args.rows),
-            "transformers generate": (functools.partial(peers.generate, name, dtype, 80), min(args.rows, 64)),
+            "Neon": (functools.partial(generation.neon, name, dtype), settings.rows),
+            "transformers generate": (functools.partial(peers.generate, name, dtype, 80), min(settings.rows, 64)),
         }
-        title = f"Phase I, random OPT-{args.size}, {dtype}, {torch.cuda.get_device_name() if gpu else 'CPU'}"
+        title = f"Phase I, random OPT-{settings.size}, {dtype}, {torch.cuda.get_device_name() if gpu else 'CPU'}"
         generation.compare(title, name, engines, requests)
 
 

@@ -18,9 +18,10 @@ import openai
 import torch
 import transformers
 
-from neon import UserError, models
-from neon.completion import Request
-from neon.server import NEUTRAL
+from neon import UserError
+from neon.lm.backends.server import NEUTRAL
+from neon.lm.completion import Request
+from neon.lm.local import loading
 
 Complete = Callable[[list[Request]], list[str]]
 Start = Callable[[], contextlib.AbstractContextManager[Complete]]
@@ -42,7 +43,7 @@ def sampling(request: Request, tokenizer: Any, ends: list[int]) -> Any:
 
 
 def stock(name: str, dtype: str = "float32") -> tuple[Any, Any, list[int]]:
-    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=getattr(torch, dtype)).to(models.device())
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=getattr(torch, dtype)).to(loading.device())
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
     tokenizer.pad_token = tokenizer.eos_token
     return model, tokenizer, line_ends(tokenizer)
@@ -80,7 +81,7 @@ def generate_batch(name: str) -> Iterator[Complete]:
 def ctranslate2(name: str) -> Iterator[Complete]:
     import ctranslate2
 
-    tokenizer = models.tokenizer(name)
+    tokenizer = loading.tokenizer(name)
     ends = line_ends(tokenizer)
     with tempfile.TemporaryDirectory() as folder:
         ctranslate2.converters.TransformersConverter(name).convert(folder, quantization="float32", force=True)
@@ -128,7 +129,7 @@ def served(*command: str | Path) -> Iterator[str]:
 
 @contextlib.contextmanager
 def llama(gguf: Path, slots: int, name: str) -> Iterator[Complete]:
-    end_of_turn = models.tokenizer(name).eos_token_id
+    end_of_turn = loading.tokenizer(name).eos_token_id
     flags = f"-np {slots} -kvu --cache-ram 0 -fa off -c 8192 -t {torch.get_num_threads()}"
     with served("llama-server", "-m", gguf, *flags.split()) as url:
         client = openai.OpenAI(base_url=url, api_key="none")

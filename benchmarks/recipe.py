@@ -4,7 +4,6 @@ Peers check a sentence's truth with a one-token answer, and are spared the choos
 left out, as it keeps no prefix between calls. Loading and warming up are not timed.
 """
 
-import argparse
 import functools
 import tempfile
 from collections import defaultdict
@@ -17,12 +16,14 @@ from unittest import mock
 import phase1_generate
 import phase2_explain
 from benchmarks import peers
+from benchmarks.settings import Settings
 from benchmarks.timing import Cost, timed, versus
-from neon import cli
-from neon.completion import Request
-from neon.engine import Engine
-from neon.files import json_line, write_text
-from neon.rows import Row, read_rows
+from neon.data.files import json_line, write_text
+from neon.data.reading import read_rows
+from neon.data.rows import Row
+from neon.lm.completion import Request
+from neon.process import say
+from neon.prompting.prompter import Prompter
 
 ROWS, PEER_ROWS = 64, 12  # twelve rows of five samples fill a peer's batch
 PHASES = {"phase I": phase1_generate, "phase II": phase2_explain}
@@ -32,14 +33,14 @@ Groups = list[list[Request]]  # each shares a prefix and its settings, as a peer
 def scripts(model: str, rows: list[Row]) -> Iterator[tuple[str, Cost, Groups]]:
     """Run each phase's script, and note the requests that it makes."""
     groups: dict[str, dict[Request, None]] = defaultdict(dict)
-    make = Engine.request
+    make = Prompter.request
 
     def record(*arguments: Any) -> Request:
         request = make(*arguments)
         groups[request.prompt.shared][request if any(request.seeds) else replace(request, temperature=0)] = None
         return request
 
-    with tempfile.TemporaryDirectory() as folder, mock.patch.object(Engine, "request", record):
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(Prompter, "request", record):
         write_text(path := Path(folder, "rows.jsonl"), "".join(map(json_line, rows)))
         for phase, script in PHASES.items():
             groups.clear()
@@ -52,19 +53,19 @@ def seconds(complete: peers.Complete, warm: list[Request], group: list[Request])
     return timed(complete, group)[0].seconds
 
 
-def run(args: argparse.Namespace) -> None:
-    count, few = (max(2, round(rows * args.scale)) for rows in (ROWS, PEER_ROWS))
-    rows = read_rows(args.data / "comve/test.jsonl", count + 2)
+def run(settings: Settings) -> None:
+    count, few = settings.rows(ROWS, least=2), settings.rows(PEER_ROWS, least=2)
+    rows = read_rows(settings.data / "comve/test.jsonl", count + 2)
     warming, asked = (
-        {phase: each for phase, _, each in scripts(args.model, part)} for part in (rows[count:], rows[:few])
+        {phase: each for phase, _, each in scripts(settings.model, part)} for part in (rows[count:], rows[:few])
     )
-    costs = {phase: {f"Neon ({count} rows)": cost} for phase, cost, _ in scripts(args.model, rows[:count])}
+    costs = {phase: {f"Neon ({count} rows)": cost} for phase, cost, _ in scripts(settings.model, rows[:count])}
 
-    engines: dict[str, Any] = {f"llama-server, {g.name}": functools.partial(peers.llama, g, 5) for g in args.gguf}
+    engines: dict[str, Any] = {f"llama-server, {g.name}": functools.partial(peers.llama, g, 5) for g in settings.gguf}
     parts: dict[str, list[list[float]]] = defaultdict(list)  # by phase, each engine's seconds for each group
     for name, engine in (engines | {"CTranslate2": peers.ctranslate2}).items():
-        cli.say(f"timing {name}")
-        with engine(args.model) as complete:
+        say(f"timing {name}")
+        with engine(settings.model) as complete:
             for phase in PHASES:
                 pairs = zip(warming[phase], asked[phase], strict=True)
                 parts[phase].append([seconds(complete, warm, group) / few for warm, group in pairs])
@@ -73,4 +74,4 @@ def run(args: argparse.Namespace) -> None:
         costs[phase]["the fastest peer for each prompt"] = Cost(sum(map(min, zip(*parts[phase], strict=True))))
     costs["both phases"] = {name: cost + costs["phase II"][name] for name, cost in costs["phase I"].items()}
     for title, each in costs.items():
-        versus(f"The default recipe, {title}, {args.model}", "Seconds a row", each)
+        versus(f"The default recipe, {title}, {settings.model}", "Seconds a row", each)

@@ -1,6 +1,5 @@
 """Eight systems scored with the paper's four metrics, beside calling the libraries once for each system."""
 
-import argparse
 from typing import Any
 
 import bert_score
@@ -9,24 +8,24 @@ from nltk.translate.bleu_score import corpus_bleu
 from rouge_score.rouge_scorer import RougeScorer
 from sentence_transformers import SentenceTransformer
 
+from benchmarks.settings import Settings
 from benchmarks.timing import timed, versus
-from neon import metrics
-from neon.bootstrap import corpus_score
-from neon.reporting.paper import METRICS
-from neon.rows import read_rows
-from neon.runs import Journal
+from neon.data.reading import read_rows
+from neon.reporting import paper
+from neon.running.journal import Journal
+from neon.scoring.items import Item, item
+from neon.scoring.metrics import METRICS, statistics
+from neon.scoring.similarity import BERT, BERT_LAYER, SBERT
 
 
 class Libraries:
     """The tests use it as their oracle. nltk's BLEU has another brevity penalty, so it is timed but not compared."""
 
     def __init__(self) -> None:
-        self.bert = bert_score.BERTScorer(
-            model_type=metrics.BERT, num_layers=metrics.BERT_LAYER, use_fast_tokenizer=True
-        )
-        self.sbert, self.rouge = SentenceTransformer(metrics.SBERT), RougeScorer(["rougeL"], use_stemmer=True)
+        self.bert = bert_score.BERTScorer(model_type=BERT, num_layers=BERT_LAYER, use_fast_tokenizer=True)
+        self.sbert, self.rouge = SentenceTransformer(SBERT), RougeScorer(["rougeL"], use_stemmer=True)
 
-    def score(self, items: list[metrics.Item]) -> dict[str, float]:
+    def score(self, items: list[Item]) -> dict[str, float]:
         texts, references = [each.explanation for each in items], [list(each.references) for each in items]
         corpus_bleu([[text.split() for text in each] for each in references], [text.split() for text in texts])
         vectors = iter(self.sbert.encode([text for each in references for text in each], normalize_embeddings=True))
@@ -41,15 +40,15 @@ class Libraries:
         return {name: 100 * float(np.mean(values)) for name, values in scores.items()}
 
 
-def ours(systems: list[list[metrics.Item]]) -> dict[str, list[float]]:
-    tables = {metric: metrics.statistics(metric, systems, Journal(None)) for metric in METRICS}
-    return {metric: [float(corpus_score(np.mean(table, 0))) for table in each] for metric, each in tables.items()}
+def ours(systems: list[list[Item]]) -> dict[str, list[float]]:
+    tables = {name: statistics(METRICS[name], systems, Journal(None)) for name in paper.METRICS}
+    return {name: [100 * float(METRICS[name].pool(np.mean(table, 0))) for table in tables[name]] for name in tables}
 
 
-def run(args: argparse.Namespace) -> None:
-    rows = read_rows(args.data / "comve/test.jsonl", max(1, round(1000 * args.scale)))
-    texts = iter(row["references"][0] for row in read_rows(args.data / "comve/train.jsonl"))  # no two systems agree
-    systems = [[metrics.item(row | {"explanation": next(texts)}) for row in rows] for _ in range(8)]
+def run(settings: Settings) -> None:
+    rows = read_rows(settings.data / "comve/test.jsonl", settings.rows(1000))
+    texts = iter(row["references"][0] for row in read_rows(settings.data / "comve/train.jsonl"))  # no two systems agree
+    systems = [[item(row | {"explanation": next(texts)}) for row in rows] for _ in range(8)]
     libraries = Libraries()
     ours([systems[0][:1]])  # loads the models
     cost, scores = timed(ours, systems)

@@ -11,8 +11,8 @@ from torch import nn
 from transformers.pytorch_utils import Conv1D
 
 from benchmarks.tables import table
-from neon import models
-from neon.prepack import PackedLinear
+from neon.lm.local import encoders, loading
+from neon.lm.local.prepack import PackedLinear
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Cost, Any]:
 @torch.inference_mode()
 def matrix_peak() -> float:
     """Operations a second in the fastest of ten large float32 products, with the kernel that Neon uses."""
-    layer = models.for_inference(nn.Sequential(nn.Linear(2048, 2048, dtype=torch.bfloat16)))
-    rows = torch.randn(2048, 2048, device=models.device())
+    layer = encoders.for_inference(nn.Sequential(nn.Linear(2048, 2048, dtype=torch.bfloat16)))
+    rows = torch.randn(2048, 2048, device=loading.device())
     costs = [timed(lambda: layer(rows)[0, 0].item())[0] for _ in range(10)]
     return max(cost.operations / cost.seconds for cost in costs)
 

@@ -1,6 +1,5 @@
 """Classifier training beside `Trainer` with the authors' padding to 128 tokens. Both train every layer."""
 
-import argparse
 import contextlib
 import sys
 import tempfile
@@ -8,19 +7,20 @@ from pathlib import Path
 
 import transformers
 
+from benchmarks.settings import Settings
 from benchmarks.timing import timed, versus
 from finetune_classifier import pairs_in
-from neon import models, training
+from neon.lm.local import loading, training
 
 MODEL, BATCH = "FacebookAI/roberta-base", 32
 
 
-def run(args: argparse.Namespace) -> None:
-    pairs = pairs_in(args.data / "comve/train.jsonl", max(16, round(48 * args.scale)))
+def run(settings: Settings) -> None:
+    pairs = pairs_in(settings.data / "comve/train.jsonl", settings.rows(48, least=16))
     sentences = [(text, label) for _, *both in pairs for label, text in enumerate(both)]
 
     def trainer(folder: str) -> None:
-        encode = models.tokenizer(MODEL)
+        encode = loading.tokenizer(MODEL)
         examples = [{**encode(text, padding="max_length", max_length=128), "label": label} for text, label in sentences]
         options = {"per_device_train_batch_size": BATCH, "num_train_epochs": 1, "save_strategy": "no", "report_to": []}
         model = transformers.AutoModelForSequenceClassification.from_pretrained(MODEL)

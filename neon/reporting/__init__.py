@@ -1,1 +1,1 @@
-"""The parts of report.py."""
+"""The paper's grid and claims; tables, plots and pages."""

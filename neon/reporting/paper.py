@@ -1,23 +1,8 @@
 """The paper's tables and claims: which systems each compares, and the paper's own figures (OPT-175B)."""
 
+from typing import NamedTuple
+
 METRICS = ("bleu", "rouge_l", "bertscore", "sbert")
-TASKS = {"comve": "ComVE", "esnli": "e-SNLI", "entailment": "e-SNLI entailments"}
-LABELS = {
-    "random": "Random",
-    "bm25": "Retrieval-BM25",
-    "sbert": "Retrieval-SBERT",
-    "original": "Original",
-    "ground-truth": "Ground-truth",
-    "top1": "Top-1",
-    "cgmh": "Neon w/ CGMH",
-    "neon": "Neon",
-    "b": "Template B",
-    "c": "Template C",
-    "instruction": "Instruction style",
-    "top1-filtered": "Top-1*",
-    "neon-filtered": "Neon*",
-    **{f"n{n}": f"Best {n} of 10" for n in range(1, 11)},
-}
 Figures = dict[str, tuple[float, ...]]  # by system, in the order of METRICS
 
 TABLE3: dict[str, Figures] = {
@@ -77,6 +62,31 @@ TABLE14: dict[str, Figures] = {
         "instruction": (5.08, 26.58, 51.45, 50.92),
     },
 }
+
+
+class Comparison(NamedTuple):
+    """One of the paper's tables, for one task."""
+
+    name: str
+    title: str
+    task: str
+    figures: Figures
+    keeping: int = 0  # only the rows that keep this many instantiations after filtering, and so only one seed
+
+    @property
+    def target(self) -> str:
+        """Make's."""
+        return self.name.partition("-")[0]
+
+
+FILTERING = "Table 6: before and after (*) filtering, on rows that keep at least"
+TABLES = (
+    *(Comparison(f"table3-{task}", "Table 3: methods", task, figures) for task, figures in TABLE3.items()),
+    *(Comparison(f"table6-{n}", f"{FILTERING} {n}", "comve", figures, n) for n, figures in TABLE6.items()),
+    Comparison("table7", "Table 7: the number of instantiations", "comve", TABLE7),
+    Comparison("table8", "Table 8: explaining correct statements", "entailment", TABLE8),
+    *(Comparison(f"table14-{task}", "Table 14: templates", task, figures) for task, figures in TABLE14.items()),
+)
 QUALITY = {"comve": (88.97, 70.28, 89.60), "esnli": (84.25, 92.30, 97.84)}  # classifier, generated, people's
 SIZE_SYSTEMS = ("original", "ground-truth", "top1", "neon")
 SIZE_FIGURES = {"comve": 2, "esnli": 4}

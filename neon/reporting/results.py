@@ -1,41 +1,38 @@
 """The outputs of a grid of runs, and their scores."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from neon import UserError, metrics
-from neon.reporting import paper
-from neon.rows import Row, read_rows, same_rows
-from neon.runs import Journal, read_meta
+from neon import UserError
+from neon.data.reading import read_rows
+from neon.data.rows import Row, same_rows
+from neon.reporting.grid import System
+from neon.running.journal import Journal
+from neon.running.provenance import read_meta, record_of
+from neon.scoring.bootstrap import Estimate, estimate
+from neon.scoring.items import CONTROLS, Statistics, item
+from neon.scoring.metrics import METRICS, statistics
 
-
-class System(NamedTuple):
-    model: str
-    task: str
-    name: str
-
-
-def system_of(path: Path) -> System:
-    """From MODEL/TASK/NAME.SEED.jsonl, as `make reproduce` names files. Any other file is a system of its own."""
-    folders = path.absolute().parts
-    if (match := re.fullmatch(r"(.+)\.seed\d+", path.stem)) and folders[-2] in paper.TASKS:
-        return System(folders[-3], folders[-2], match[1])
-    return System("", "", str(path))
+Runs = dict[System, list[list[Row]]]  # each system's rows, for each seed
 
 
-def read_runs(paths: Sequence[Path], need: Sequence[str]) -> dict[System, list[list[Row]]]:
-    """Each system's rows for each seed. All files of one task must hold the same rows, and get them in one order."""
+def with_hints_used(rows: list[Row], path: Path) -> list[Row]:
+    """Phase II passes on the instantiations that it did not use."""
+    meta = read_meta(path)
+    used = (record_of(meta, "phase2_explain.py") or meta).get("n")
+    return [row | {"instantiations": (row.get("instantiations") or [])[:used]} for row in rows]
+
+
+def read_runs(paths: Sequence[Path], need: Sequence[str]) -> Runs:
+    """All files of one task must hold the same rows, and get them in one order."""
+    by_task: dict[str, dict[str, list[Row]]] = defaultdict(dict)
+    for path in paths:
+        by_task[System.stored_at(path).task][str(path)] = with_hints_used(read_rows(path, need=need), path)
     runs = defaultdict(list)
-    for task in dict.fromkeys(system_of(path).task for path in paths):
-        files = same_rows({str(path): read_rows(path, need=need) for path in paths if system_of(path).task == task})
-        for name, rows in files.items():
-            meta = read_meta(Path(name))  # phase II passes on the instantiations that it did not use
-            used = meta.get("earlier", {}).get("phase2_explain.py", meta).get("n")
-            shown = [row | {"instantiations": (row.get("instantiations") or [])[:used]} for row in rows]
-            runs[system_of(Path(name))].append(shown)
+    for files in by_task.values():
+        for name, rows in same_rows(files).items():
+            runs[System.stored_at(Path(name))].append(rows)
     return dict(runs)
 
 
@@ -46,7 +43,7 @@ class Results:
         if model and models and model not in models:
             raise UserError(f"--main {model}: the files are of {', '.join(models)}")
         self.main, self.sizes = model or (models[-1] if models else ""), sizes
-        self.statistics: dict[tuple[System, str], list[metrics.Statistics]] = {}
+        self.statistics: dict[tuple[System, str], list[Statistics]] = {}
 
     def has(self, task: str, names: Iterable[str], model: str | None = None) -> bool:
         return all(System(self.main if model is None else model, task, name) in self.runs for name in names)
@@ -56,15 +53,25 @@ class Results:
 
     def score(self, metric: str, systems: Sequence[System], journal: Journal) -> None:
         """All at once, with the controls of their tasks, so that references are embedded once."""
-        items = {system: [[metrics.item(row) for row in rows] for rows in self.runs[system]] for system in systems}
+        items = {system: [list(map(item, rows)) for rows in self.runs[system]] for system in systems}
         for task in {system.task for system in systems}:
-            for control in metrics.CONTROLS:
-                items[System("", task, control)] = [[metrics.item(row, control) for row in self.rows(task)]]
-        tables = iter(metrics.statistics(metric, [run for runs in items.values() for run in runs], journal))
+            for control in CONTROLS:
+                items[System("", task, control)] = [[item(row, control) for row in self.rows(task)]]
+        tables = iter(statistics(METRICS[metric], [run for runs in items.values() for run in runs], journal))
         for system, runs in items.items():
             self.statistics[system, metric] = [next(tables) for _ in runs]
+
+    def estimate(self, system: System, metric: str, keep: Sequence[int] | None = None) -> Estimate:
+        """The mean over seeds. Rows that the first seed's filter kept are scored for that seed alone."""
+        tables = self.statistics[system, metric]
+        return estimate(tables if keep is None else [[tables[0][i] for i in keep]], METRICS[metric].pool)
 
     def with_enough(self, count: int) -> list[int]:
         """Table 6's rows: those that keep `count` instantiations after filtering."""
         rows = self.runs[System(self.main, "comve", "neon-filtered")][0]
         return [i for i, row in enumerate(rows) if len(row["instantiations"]) >= count]
+
+    def models_by_size(self, task: str, names: Iterable[str]) -> list[str]:
+        """Those that have all these systems, if there are enough to compare."""
+        models = [model for model in self.sizes if self.has(task, names, model)]
+        return models if len(models) > 1 else []

@@ -1,0 +1,1 @@
+"""Rows and their fields, file formats, and the public data sets."""

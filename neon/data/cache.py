@@ -1,0 +1,81 @@
+"""Files that can be computed again. Each has a checksum beside it, so that a damaged one is never read."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import xxhash
+
+from neon.data.files import digest, whole_file, write_text
+
+SLOW_TO_READ = 2**24  # bytes
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "neon"
+
+
+def checksum(path: Path) -> str:
+    """Of a file, or of a folder's files. XXH3 reads a gigabyte in a tenth of a second."""
+    if path.is_dir():
+        return digest({file.name: checksum(file) for file in path.iterdir()})
+    total = xxhash.xxh3_128()
+    with path.open("rb") as file:
+        while block := file.read(2**18):
+            total.update(block)
+    return total.hexdigest()
+
+
+def seal_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.checksum")
+
+
+def seal(path: Path) -> None:
+    write_text(seal_of(path), checksum(path))
+
+
+def intact(path: Path) -> bool:
+    """Whether it is there, and as it was when it was sealed."""
+    try:
+        return seal_of(path).read_bytes() == checksum(path).encode()
+    except OSError:
+        return False
+
+
+@contextlib.contextmanager
+def sealed_file(path: Path) -> Iterator[IO[Any]]:
+    with whole_file(path, binary=True) as file:
+        yield file
+    seal(path)
+
+
+def evict(folder: Path, pattern: str, limit: float) -> None:
+    """Delete the files that were used longest ago, down to `limit` bytes. The newest always stays."""
+    total = 0
+    for age, path in enumerate(sorted(folder.glob(pattern), key=lambda path: -path.stat().st_mtime_ns)):
+        total += path.stat().st_size
+        if age and total > limit:
+            path.unlink()
+            seal_of(path).unlink(missing_ok=True)
+
+
+def remembered_checksum(path: Path) -> str:
+    """For a model's weights, which are too large to read on every run. They are read again once they are touched."""
+    stat = path.stat()
+    if stat.st_size < SLOW_TO_READ:
+        return checksum(path)
+    return checksum_as_of(path.resolve(), (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+
+
+@functools.cache
+def checksum_as_of(path: Path, state: tuple[int, ...]) -> str:
+    note = cache_folder() / "checksums" / digest(path, state)
+    if intact(note):
+        return note.read_text()
+    value = checksum(path)
+    with contextlib.suppress(OSError), sealed_file(note) as file:  # a full or read-only disk costs only time
+        file.write(value.encode())
+    return value

@@ -1,0 +1,58 @@
+"""A corpus of sentences: OMCS as it is published, a text file of one sentence a line, or rows."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from neon import UserError
+from neon.data.files import read_lines
+from neon.data.reading import read_rows
+from neon.data.rows import Row, tidy
+from neon.data.words import words
+
+OMCS_HEADER = b"id\ttext\tcreator_id\t"
+
+
+def omcs(path: Path) -> Iterator[str]:
+    """The English sentences. The file is not CSV-quoted, and has broken lines and a footer."""
+    with path.open(encoding="utf-8", errors="replace", newline="\n") as file:
+        for line in file:
+            cells = line.replace("\0", "").split("\t")
+            if len(cells) == 7 and cells[4] == "en":
+                yield cells[1]
+
+
+def layout(path: Path) -> str:
+    with path.open("rb") as file:
+        if OMCS_HEADER in file.read(32):
+            return "omcs"
+    return "rows" if path.suffix.lower() in (".jsonl", ".ndjson", ".json", ".csv", ".tsv") else "lines"
+
+
+def of_rows(path: Path) -> Iterator[str]:
+    return (row.get("correct") or row["statement"] for row in read_rows(path))
+
+
+def sentences(path: Path) -> list[str]:
+    """The distinct sentences, in order. A row gives its `correct` statement if it has one."""
+    texts = {"omcs": omcs, "rows": of_rows, "lines": read_lines}[layout(path)](path)
+    if distinct := list(dict.fromkeys(filter(None, map(tidy, texts)))):
+        return distinct
+    raise UserError(f"{path}: no sentences")
+
+
+class Gold:
+    """The correct statements that a corpus of rows holds, by their false statement. No row may be handed its own."""
+
+    def __init__(self, rows: Iterable[Row]) -> None:
+        self.corrections: dict[str, set[str]] = defaultdict(set)
+        for row in rows:
+            if row.get("correct"):
+                self.corrections[spelling(row["statement"])].add(tidy(row["correct"]))
+
+    def of(self, row: Row) -> set[str]:
+        return self.corrections.get(spelling(row["statement"]), set())
+
+
+def spelling(text: str) -> str:
+    return " ".join(words(text))

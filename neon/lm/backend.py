@@ -1,0 +1,108 @@
+"""Prompts in, completions out. A stage talks to a `Backend`, and never asks which one it has."""
+
+import abc
+import importlib
+import inspect
+import math
+import pkgutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from neon.lm import backends
+from neon.lm.completion import Completion, Request
+from neon.lm.hub import Identity
+from neon.process import say
+from neon.settings import BaseSettings, option
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+Scores = list[float]  # the log-probability of each answer to one question
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings(BaseSettings):
+    """These four are keyed and recorded as the back end's identity, in which their defaults are spelled out."""
+
+    model: str | None = option(
+        None, f"A Hugging Face name or a folder. The default is {DEFAULT_MODEL}, or the server's."
+    )
+    server: str | None = option(
+        None, "An OpenAI-compatible server. Its key is read from OPENAI_API_KEY.", metavar="URL"
+    )
+    quantize: Literal["8bit", "4bit"] | None = option(None, "Load the weights with bitsandbytes.")
+    dtype: Literal["float32", "bfloat16", "float16"] | None = option(
+        None, "The default is float32 on a CPU, and 16 bits on a GPU."
+    )
+
+
+class Backend(abc.ABC):
+    """A way to reach a model. Making one loads nothing and calls no one: that waits until it is needed."""
+
+    batch_size = 64  # rows
+    precision = ""  # what ran, for the provenance
+    fallback = False  # whether it stands back for any other that serves the settings
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self.settings = settings
+
+    @classmethod
+    @abc.abstractmethod
+    def serves(cls, settings: ModelSettings) -> bool:
+        """Whether the flags ask for this back end."""
+
+    @abc.abstractmethod
+    def identity(self) -> Identity: ...
+
+    @abc.abstractmethod
+    def complete(self, requests: Sequence[Request]) -> list[list[Completion]]:
+        """For each request, a completion for each of its seeds."""
+
+    def score(self, groups: Sequence[Sequence[Request]], answers: Sequence[str]) -> list[list[Scores]]:
+        """How likely each answer is to each question. The questions of a group begin alike.
+
+        A back end that can only write is asked for a token, and the other answers get the probability that is left.
+        """
+        written = [completion for [completion] in self.complete([request for group in groups for request in group])]
+        if any(completion.logprob is None for completion in written):
+            say("note: the model gives no log-probabilities, so nothing is dropped as false or flagged as true")
+        scores = (scores_from(completion, answers) for completion in written)
+        return [[next(scores) for _ in group] for group in groups]
+
+    def overrun(self, prompt: str, max_tokens: int) -> str | None:
+        """If the prompt and its answer are known not to fit the model's context, a phrase that says by how much."""
+        return None
+
+    def files(self) -> list[Path]:
+        """Those of the user's files that it reads."""
+        return []
+
+    def workers(self) -> int:
+        """How many processes should share its rows."""
+        return 1
+
+    def warm_up(self) -> None:  # noqa: B027
+        """Use an idle moment to get ready."""
+
+    def expect(self, rows: int) -> None:  # noqa: B027
+        """Hear how many rows will come in all, in case few are better served in another way."""
+
+    @property
+    def code(self) -> str:
+        return inspect.getfile(type(self))
+
+
+def scores_from(completion: Completion, answers: Sequence[str]) -> Scores:
+    """Without a log-probability, or with a word that is none of the answers, all are equally likely."""
+    chosen = [answer.strip() == completion.text.lower() for answer in answers]
+    if completion.logprob is None or not any(chosen):
+        return [-math.log(len(answers))] * len(answers)
+    left_over = math.log(max(1e-6, -math.expm1(completion.logprob)))
+    return [completion.logprob if is_chosen else min(left_over, completion.logprob) for is_chosen in chosen]
+
+
+def open_backend(settings: ModelSettings) -> Backend:
+    for module in pkgutil.iter_modules(backends.__path__):
+        importlib.import_module(f"{backends.__name__}.{module.name}")
+    serving = [kind for kind in Backend.__subclasses__() if kind.serves(settings)]
+    return min(serving, key=lambda kind: kind.fallback)(settings)

@@ -1,0 +1,83 @@
+"""A Hugging Face model in this process."""
+
+import functools
+import importlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from neon.lm import hub
+from neon.lm.backend import DEFAULT_MODEL, Backend, ModelSettings, Scores
+from neon.lm.completion import Completion, Prompt, Request
+from neon.process import may_have_gpu
+
+if TYPE_CHECKING:
+    from neon.lm.local.model import LocalModel
+
+
+def as_one_tree(group: Sequence[Request], answers: Sequence[str]) -> tuple[Prompt, list[str]]:
+    """The words that a group's questions share, and each question's ending with each answer."""
+    texts = [request.prompt.text for request in group]
+    common = os.path.commonprefix(texts)
+    stem = common if len(texts) == 1 else common[: max(1, common.rfind(" "))]
+    endings = [text[len(stem) :] + answer for text in texts for answer in answers]
+    return Prompt(stem, group[0].prompt.shared), endings
+
+
+class Local(Backend):
+    fallback = True
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__(settings)
+        self.name = settings.model or DEFAULT_MODEL
+        self.batch_size = 256 if may_have_gpu() else 64
+        self.single_row = False
+
+    @classmethod
+    def serves(cls, settings: ModelSettings) -> bool:
+        return True
+
+    @functools.cached_property
+    def model(self) -> "LocalModel":
+        from neon.lm.local.model import local_model
+
+        model = local_model(self.name, self.settings.quantize, self.settings.dtype)
+        model.brief, self.precision = self.single_row, model.precision
+        return model
+
+    def identity(self) -> hub.Identity:
+        dtype = self.settings.dtype or (None if may_have_gpu() else "float32")
+        return {**hub.identity(self.name), "quantize": self.settings.quantize, "dtype": dtype}
+
+    def complete(self, requests: Sequence[Request]) -> list[list[Completion]]:
+        return self.model.complete(requests)
+
+    def score(self, groups: Sequence[Sequence[Request]], answers: Sequence[str]) -> list[list[Scores]]:
+        """A score also holds its question's ending, which adds the same to every answer."""
+        trees = self.model.score([as_one_tree(group, answers) for group in groups if group])
+        totals = (sum(logprobs) for endings in trees for logprobs in endings)
+        return [[[next(totals) for _ in answers] for _ in group] for group in groups]
+
+    def overrun(self, prompt: str, max_tokens: int) -> str | None:
+        length, limit = len(self.model.encode(prompt)), self.model.context
+        if length + max_tokens <= limit:
+            return None
+        return f"{length:,} tokens and {max_tokens:,} more for the answer pass the limit of {limit:,} of {self.name}"
+
+    def files(self) -> list[Path]:
+        return hub.files(self.name)
+
+    def workers(self) -> int:
+        if not may_have_gpu():
+            return 1
+        from neon.lm.local import loading, memory
+
+        precision = self.settings.quantize or self.settings.dtype or "float16"
+        return memory.copies_that_fit(self.name, loading.parameters(self.name), precision)
+
+    def warm_up(self) -> None:
+        importlib.import_module("neon.lm.local.model")
+
+    def expect(self, rows: int) -> None:
+        self.single_row = rows == 1

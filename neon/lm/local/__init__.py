@@ -1,0 +1,1 @@
+"""Models in this process. Everything here imports torch, so it is imported only once there is work to do."""

@@ -1,0 +1,107 @@
+"""Fine-tune a two-label classifier, resumably, on one device or on all that accelerate was launched with."""
+
+import math
+import random
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+from tqdm import tqdm
+from transformers import AutoModelForSequenceClassification
+
+from neon import UserError
+from neon.data.cache import intact, sealed_file
+from neon.lm.local import loading
+
+MAX_LENGTH = 128
+LABELS = {0: "incorrect", 1: "correct"}
+Pair = tuple[str, str, str]  # premise (or ""), incorrect statement, correct statement
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    batch_size: int  # sentences a step, over all devices
+    learning_rate: float
+    frozen: float  # the share of layers, from the bottom, that keep their weights
+    seed: int
+
+
+def batches(lengths: list[int], schedule: Schedule) -> Iterator[list[int]]:
+    """Shuffled batches of pairs of similar length, so that little is padding."""
+    size = max(1, schedule.batch_size // 2)
+    for epoch in range(schedule.epochs):
+        rng = random.Random(f"{schedule.seed} {epoch}")
+        order = sorted(rng.sample(range(len(lengths)), len(lengths)), key=lengths.__getitem__)
+        groups = [order[start : start + size] for start in range(0, len(order), size)]
+        yield from rng.sample(groups, len(groups))
+
+
+def freeze(model: Any, share: float) -> None:
+    """Frozen lower layers need no backward pass, which is two thirds of a layer's cost."""
+    if share:
+        if not hasattr(getattr(model.base_model, "encoder", None), "layer"):
+            raise UserError(f"the layers of a {model.config.model_type} model cannot be frozen; use --frozen 0")
+        layers = model.base_model.encoder.layer
+        for module in (model.base_model.embeddings, *layers[: int(share * len(layers))]):
+            module.requires_grad_(False)
+
+
+def train(name: str, pairs: list[Pair], schedule: Schedule, checkpoint: Path, save_every: float) -> tuple[Any, Any]:
+    """The trained model and its tokenizer. Dropout is seeded by the step, so a resumed run ends on the same weights."""
+    accelerator = Accelerator(mixed_precision="bf16" if loading.has_bfloat16() else "no")
+    torch.manual_seed(schedule.seed)
+    tokenizer = loading.tokenizer(name)
+    with loading.loading(name) as pinned:
+        model = AutoModelForSequenceClassification.from_pretrained(name, id2label=LABELS, dtype=torch.float32, **pinned)
+    freeze(model, schedule.frozen)
+
+    def encode(premise: str, statement: str) -> Any:
+        return tokenizer(*filter(None, (premise, statement)), truncation=True, max_length=MAX_LENGTH)
+
+    encoded = [(encode(premise, false), encode(premise, true)) for premise, false, true in pairs]
+    steps = list(batches([max(len(side["input_ids"]) for side in pair) for pair in encoded], schedule))
+    trained = {key: value for key, value in model.to(accelerator.device).named_parameters() if value.requires_grad}
+    optimizer = torch.optim.AdamW(trained.values(), schedule.learning_rate, betas=(0.9, 0.98), eps=1e-6, fused=True)
+    start = 0
+    if intact(checkpoint):
+        state = torch.load(checkpoint, map_location="cpu")
+        model.load_state_dict(state.pop("weights"), strict=False)
+        optimizer.load_state_dict(state.pop("optimizer"))
+        start = state["step"]
+    wrapped, optimizer = accelerator.prepare(model.train(), optimizer)
+
+    rank, devices = accelerator.process_index, accelerator.num_processes
+    warmup, saved_at = math.ceil(0.06 * len(steps)), time.monotonic()
+    progress = tqdm(range(start, len(steps)), "training", len(steps), initial=start, unit="step", disable=rank > 0)
+    for step in progress:
+        torch.manual_seed(random.Random(f"{schedule.seed} {step} {rank}").getrandbits(63))
+        rate = min((step + 1) / warmup, (len(steps) - step) / max(1, len(steps) - warmup))
+        optimizer.param_groups[0]["lr"] = schedule.learning_rate * rate
+        mine = steps[step][rank::devices]
+        sentences = [side for i in mine or steps[step][:1] for side in encoded[i]]  # an idle device still joins the sum
+        inputs = tokenizer.pad(sentences, return_tensors="pt").to(accelerator.device)
+        loss = wrapped(**inputs, labels=torch.arange(len(sentences), device=accelerator.device) % 2).loss
+        accelerator.backward(loss * len(mine) * devices / len(steps[step]))
+        accelerator.clip_grad_norm_(trained.values(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        progress.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
+        if rank == 0 and time.monotonic() - saved_at >= save_every:
+            with sealed_file(checkpoint) as file:
+                torch.save({"weights": trained, "optimizer": optimizer.state_dict(), "step": step + 1}, file)
+            saved_at = time.monotonic()
+    accelerator.wait_for_everyone()
+    return model, tokenizer
+
+
+def save(parts: tuple[Any, Any], folder: Path) -> None:
+    try:
+        for part in parts:
+            part.save_pretrained(folder)
+    except Exception as error:  # safetensors and tokenizers each report a full disk as an error of their own
+        raise UserError(f"{folder}: the classifier cannot be saved: {error}") from None

@@ -1,0 +1,30 @@
+"""The kinds of row. A task's prompts are the files named TASK_*.txt."""
+
+from dataclasses import dataclass
+
+from neon.data.rows import Row, tidy
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    context: tuple[str, ...]  # the fields that its rows have beside `statement`; each is a slot in its prompts
+    max_tokens: int  # in an instantiation (Section 3.1)
+    believed_above: float  # log-odds, for `seems_true`; docs/results.md has what they catch and cost
+
+
+TASKS = (  # a row belongs to the first whose context it has
+    Task("esnli", context=("premise",), max_tokens=40, believed_above=0.0),
+    Task("comve", context=(), max_tokens=25, believed_above=1.0),
+)
+CONTEXT_FIELDS = tuple(dict.fromkeys(name for task in TASKS for name in task.context))
+
+
+def visible(row: Row) -> dict[str, str]:
+    """All that a model may be shown of a row. No gold field is among it."""
+    return {name: tidy(str(row.get(name) or "")) for name in ("statement", *CONTEXT_FIELDS)}
+
+
+def task_of(row: Row) -> Task:
+    fields = visible(row)
+    return next(task for task in TASKS if all(fields[name] for name in task.context))

@@ -1,0 +1,43 @@
+"""Tables as Markdown, as LaTeX and as a page."""
+
+import re
+from typing import Any
+
+from neon.data.words import marked
+from neon.reporting.tables import Table
+
+NOTE = (
+    "Scores are from 0 to 100, with 95% bootstrap intervals over rows. The controls only repeat the statement. "
+    "The paper's figures are OPT-175B's on whole test sets, in the order of our columns."
+)
+LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "−": "$-$", "…": r"\dots{}"}
+LATEX |= {"<": "$<$", ">": "$>$", "[": "{[}"} | {character: f"\\{character}" for character in "&%$#_{}"}
+
+
+def markdown(table: Table, plot: str | None) -> str:
+    def line(cells: list[str]) -> str:
+        return "| " + " | ".join(re.sub(r"([\\|*_<`])", r"\\\1", cell) for cell in cells) + " |\n"
+
+    grid = "".join(map(line, [table.header, ["---"] * len(table.header), *table.cells])) if table.cells else ""
+    return f"## {table.title}\n\n{grid}" + (f"\n![Plot of {table.title}]({plot})\n" if plot else "")
+
+
+def latex(table: Table) -> str:
+    def line(cells: list[str]) -> str:
+        return " & ".join(cell.translate(str.maketrans(LATEX)) for cell in cells)
+
+    columns = "llp{0.5\\linewidth}" if table.name == "claims" else "l" + "r" * (len(table.header) - 1)
+    body = "".join(f"{line(cells)} \\\\\n" for cells in table.cells)
+    return (
+        f"\\begin{{table*}}\n\\centering\\small\n\\caption{{{line([table.title])}}}\n\\begin{{tabular}}{{{columns}}}\n"
+        f"\\hline\n{line(table.header)} \\\\\n\\hline\n{body}\\hline\n\\end{{tabular}}\n\\end{{table*}}\n"
+    )
+
+
+def page(**content: Any) -> str:
+    import jinja2
+
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("neon.reporting", "."), autoescape=True, trim_blocks=True
+    )
+    return templates.get_template("page.html").render(note=NOTE, marked=marked, **content)

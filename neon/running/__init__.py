@@ -1,0 +1,1 @@
+"""Flags, journals, provenance and workers: how a method becomes a command that resumes."""

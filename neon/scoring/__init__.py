@@ -1,0 +1,1 @@
+"""Metrics, the judge and statistics."""

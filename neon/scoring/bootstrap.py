@@ -1,0 +1,47 @@
+"""Intervals and paired tests, from resampling rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from neon.scoring.items import Statistics
+from neon.scoring.metrics import only_statistic
+
+RESAMPLES = 2000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    resampled: np.ndarray  # [RESAMPLES]
+
+    @property
+    def interval(self) -> list[float]:
+        """The 95% percentile interval."""
+        return [round(float(end), 2) for end in np.percentile(self.resampled, [2.5, 97.5])]
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        """Paired, if both were made with one seed from the same rows in the same order."""
+        return Estimate(self.value - other.value, self.resampled - other.resampled)
+
+    @property
+    def p(self) -> float:
+        """Two-sided, against a true value of 0."""
+        extreme = np.abs(self.resampled - self.value) >= abs(self.value) - 1e-9
+        return round(float((extreme.sum() + 1) / (RESAMPLES + 1)), 4)
+
+    def as_test(self) -> dict[str, object]:
+        return {"difference": round(self.value, 2), "interval": self.interval, "p": self.p}
+
+
+def estimate(
+    runs: Sequence[Statistics], pool: Callable[[np.ndarray], np.ndarray] = only_statistic, seed: int = 0
+) -> Estimate:
+    """The mean score of one or more runs over the same rows, from 0 to 100."""
+    table = np.array(runs).transpose(1, 0, 2)  # [rows, runs, width]
+    rows, rng = len(table), np.random.default_rng(seed)
+    flat = table.reshape(rows, -1)
+    times_drawn = (np.bincount(rng.integers(rows, size=rows), minlength=rows) for _ in range(RESAMPLES))
+    means = np.array([counts @ flat for counts in times_drawn]).reshape(RESAMPLES, *table.shape[1:]) / rows
+    return Estimate(float((100 * pool(table.mean(0))).mean()), (100 * pool(means)).mean(-1))

@@ -1,0 +1,62 @@
+"""The table of metrics. Each gives statistics for every row, whose mean gives the score, so resampling is cheap."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from neon import __version__
+from neon.data.code import fingerprint
+from neon.running.journal import Journal
+from neon.scoring import judge, overlap, similarity
+from neon.scoring.items import Item, Statistics
+from neon.scoring.similarity import BERT, BERT_LAYER, SBERT, at_revision
+
+CHUNK = 512  # explanations scored and saved together
+
+
+def only_statistic(means: np.ndarray) -> np.ndarray:
+    return means[..., 0]
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    title: str
+    per_row: Callable[[Sequence[Item]], Statistics]
+    definition: Callable[[], str]  # for the signature: what decides its values, beside the code
+    needs: tuple[str, ...] = ("explanation", "references")
+    pool: Callable[[np.ndarray], np.ndarray] = only_statistic  # from mean statistics [..., width] to a score up to 1
+
+    def of_each_row(self, table: Statistics) -> list[float]:
+        return (100 * self.pool(np.array(table))).tolist()
+
+
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("bleu", "BLEU", overlap.bleu_of_rows, lambda: "comve,shortest-ref", pool=overlap.bleu),
+        Metric("rouge_l", "ROUGE-L", overlap.rouge_l_of_rows, lambda: "stemmed,mean-ref"),
+        Metric(
+            "bertscore", "BERTScore", similarity.bertscore, lambda: f"{at_revision(BERT)},layer{BERT_LAYER},best-ref"
+        ),
+        Metric("sbert", "S-BERT", similarity.sbert, lambda: f"{at_revision(SBERT)},best-ref"),
+        Metric("restated", "Restated", overlap.restated, lambda: "porter", needs=("explanation",)),
+        Metric("judge", "Judge", judge.score, judge.definition),
+    )
+}
+PY_ROUGE = Metric("pooled_rouge_l", "ROUGE-L", overlap.pooled_rouge_l_of_rows, lambda: "py-rouge")
+
+
+def signature(metrics: Iterable[Metric]) -> str:
+    return "|".join([f"neon:{__version__}", *(f"{metric.name}:{metric.definition()}" for metric in metrics)])
+
+
+def statistics(metric: Metric, systems: Sequence[Sequence[Item]], journal: Journal) -> list[Statistics]:
+    """Each system's per-row statistics. Those that the journal holds are not computed again."""
+    code = str(sys.modules[metric.per_row.__module__].__file__)
+    record = {"definition": metric.definition(), "source": fingerprint(code)}
+    items = sorted({each for system in systems for each in system})
+    known = dict(zip(items, journal.values_of(metric.name, record, items, metric.per_row, CHUNK), strict=True))
+    return [[known[each] for each in system] for system in systems]

@@ -1,0 +1,80 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+from accelerate import Accelerator
+from conftest import command, meta, read, write
+
+from neon.lm.local import encoders
+
+ROWS = [
+    {"statement": f"The {x} is wrong.", "correct": f"The {x} is Correct."}
+    for x in ["boy", "girl", "man", "horse", "cow", "chef"]
+]
+
+
+@pytest.fixture
+def train(tiny, tmp_path):
+    rows = write(tmp_path / "train.jsonl", ROWS)
+    options = ["--epochs", 20, "--batch-size", 6, "--learning-rate", 3e-3, "--frozen", 0]
+    return ["finetune_classifier", "train", rows, "--dev", rows, "--model", tiny("roberta"), *options]
+
+
+def test_it_learns_scores_and_filters(cli, train, tmp_path):
+    cli(*train, "-o", tmp_path / "model")
+    assert meta(tmp_path / "model/classifier")["dev"]["accuracy"] == 100
+    hints = write(tmp_path / "hints.jsonl", [ROWS[0] | {"instantiations": [ROWS[1]["statement"], ROWS[1]["correct"]]}])
+    [scored] = cli.rows("finetune_classifier", "score", hints, "--classifier", tmp_path / "model")
+    assert [p > 0.5 for p in (*scored["correctness"], scored["gold_correctness"])] == [False, True, True]
+    cli("finetune_classifier", "filter", hints, "--classifier", tmp_path / "model", "-o", hints)
+    assert read(hints)[0]["instantiations"] == [ROWS[1]["correct"]]
+    assert "not made by this script" in cli.error(*train, "-o", tmp_path)
+
+
+def test_an_interrupted_run_ends_on_the_same_weights(cli, train, tmp_path, monkeypatch):
+    cli(*train, "--frozen", 0.5, "-o", tmp_path / "whole")
+    backward, calls = Accelerator.backward, []
+
+    def interrupted(*arguments, **options):
+        calls.append(None)
+        if len(calls) == 17:
+            raise KeyboardInterrupt
+        return backward(*arguments, **options)
+
+    monkeypatch.setattr(Accelerator, "backward", interrupted)
+    argv = [*train, "--frozen", 0.5, "--save-every", 0, "-o", tmp_path / "resumed"]
+    with pytest.raises(SystemExit):
+        cli(*argv)
+    assert not (tmp_path / "resumed").exists()
+    cli(*argv)
+    shutil.rmtree(tmp_path / ".resumed.work")
+    cli(*argv)
+    assert len(calls) == 40 + 1
+    assert (tmp_path / "resumed/model.safetensors").read_bytes() == (tmp_path / "whole/model.safetensors").read_bytes()
+
+
+@pytest.mark.slow
+def test_two_processes_train_one_model(train, tmp_path):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+    subprocess.run([*torchrun, *command(*train, "-o", tmp_path / "model")[1:]], check=True)
+    assert meta(tmp_path / "model/classifier")["dev"]["accuracy"] == 100
+
+
+def test_an_untrained_model_is_no_classifier(tiny):
+    with pytest.raises(Exception, match="has not been trained for this"):
+        encoders.classify(tiny("roberta"), [["a"]], 16)
+
+
+def test_training_runs_again_only_for_a_cause_that_it_names(cli, train, tmp_path, monkeypatch):
+    argv = [*train, "--epochs", 1, "-o", tmp_path / "model"]
+    cli(*argv)
+    cli(*argv, "--seed", 0, "--save-every", 7)
+    assert "training" not in cli.stderr
+    cli(*argv, "--seed", 1)
+    assert "training runs again: seed was 0 and is 1" in cli.stderr
+    (edited := tmp_path / "training.py").write_text("STEPS = 1")
+    monkeypatch.setattr("finetune_classifier.TRAINING_CODE", edited)
+    cli(*argv, "--seed", 1)
+    assert "training runs again" in cli.stderr
+    assert "also --model" in cli.error(*argv, "--model", tmp_path / "model")
