@@ -109,9 +109,9 @@ data: ## download and prepare the data sets, or read them from SOURCE=FOLDER
 data data/omcs.txt: | $(READY)
 	$(PY) prepare_data.py $(if $(SOURCE),--source '$(SOURCE)')
 
-bench: $(READY) data/omcs.txt ## time each stage beside its peers; GGUF=FILE for llama-server; STAGES=commands times every script
+bench: $(READY) data/omcs.txt ## time each stage beside its peers; GGUF=FILE and OPENVINO=FOLDER are their weights; STAGES= picks
 	$(PY) -m pip install --quiet -r benchmarks/requirements.txt
-	$(PY) -m benchmarks $(STAGES) $(addprefix --gguf ,$(GGUF))
+	$(PY) -m benchmarks $(STAGES) $(addprefix --gguf ,$(GGUF)) $(addprefix --openvino ,$(OPENVINO)) $(BENCH)
 
 gpu-check: $(READY) ## test and time the CUDA path on a random OPT; downloads no model
 	$(PY) -m benchmarks.gpu_check $(GPU_CHECK)

@@ -11,7 +11,7 @@ import importlib
 import os
 import platform
 
-from benchmarks.settings import STAGES, Settings
+from benchmarks.settings import STAGES, WITHOUT_PEERS, Settings
 from neon import UserError
 from neon.process import say, versions
 from neon.running import cli, flags
@@ -20,11 +20,11 @@ from neon.running import cli, flags
 @cli.command
 def main(argv: flags.Argv) -> None:
     settings = Settings.of(flags.parse(Settings, __doc__, argv))
-    if unknown := set(settings.stages) - {*STAGES, "commands"}:
+    if unknown := set(settings.stages) - {*STAGES, *WITHOUT_PEERS}:
         raise UserError(f"unknown stage {min(unknown)}")
     stages = settings.stages or STAGES
-    if not settings.gguf and {"generation", "recipe"} & set(stages):
-        say("llama-server, the fastest peer in phase I, is left out: give it the model's weights with --gguf")
+    if not (settings.gguf and settings.openvino) and {"generation", "recipe"} & set(stages):
+        say("a peer is left out unless --gguf or --openvino gives it the model's weights; see docs/speed.md")
     print(f"{os.cpu_count()} {platform.machine()} cores; {versions()}")
     for stage in stages:
         importlib.import_module(f"benchmarks.{stage}").run(settings)

@@ -59,11 +59,12 @@ def check(name: str, requests: list[Any]) -> None:
     """Every way of loading must give the log-probabilities of the stock model in float32."""
     from benchmarks import peers
     from neon.lm.local import memory
+    from neon.lm.local.loading import Build, Loaded
     from neon.lm.local.model import LocalModel
 
     queries = [(request.prompt, [" The boy is riding a scooter.", " The boy is asleep."]) for request in requests]
-    plain = LocalModel(name)
-    plain.model = peers.stock(name)[0]
+    plain = LocalModel(Build(name))
+    plain.packed = Loaded(peers.stock(name)[0], "float32")
     expected = [
         logprob
         for prompt, texts in queries
@@ -76,7 +77,7 @@ def check(name: str, requests: list[Any]) -> None:
     if len(memory.gpus()) > 1:
         ways["float16 over all GPUs"] = {"device_map": "balanced"}
     for way, options in ways.items():
-        model = LocalModel(name, **options)
+        model = LocalModel(Build(name, **options))
         found = [logprob for query in model.score(queries) for tokens in query for logprob in tokens]
         gap = sum(abs(one - other) for one, other in zip(found, expected, strict=True)) / len(found)
         answered = all(completion.text for each in model.complete(requests) for completion in each)
@@ -92,6 +93,7 @@ def main(argv: flags.Argv) -> None:
     import torch
 
     from benchmarks import generation, peers
+    from neon.lm.local.loading import Build
 
     if not (gpu := torch.cuda.is_available()) and not settings.allow_cpu:
         raise UserError("torch finds no CUDA GPU; to rehearse on the CPU, use --size tiny --allow-cpu")
@@ -102,7 +104,7 @@ def main(argv: flags.Argv) -> None:
         save_random_opt(settings.size, Path(name))
         check(name, requests[:4])
         engines: dict[str, tuple[peers.Start, int]] = {
-            "Neon": (functools.partial(generation.neon, name, dtype), settings.rows),
+            "Neon": (functools.partial(generation.neon, Build(name, dtype=dtype)), settings.rows),
             "transformers generate": (functools.partial(peers.generate, name, dtype, 80), min(settings.rows, 64)),
         }
         title = f"Phase I, random OPT-{settings.size}, {dtype}, {torch.cuda.get_device_name() if gpu else 'CPU'}"

@@ -4,9 +4,9 @@ All stop a sample at its first line break, as Neon does, and keep the shared pre
 """
 
 import contextlib
+import functools
 import socket
 import subprocess
-import tempfile
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
@@ -14,15 +14,18 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import openai
 import torch
 import transformers
 
+from benchmarks.settings import Settings
 from neon import UserError
 from neon.lm.backends.server import NEUTRAL
 from neon.lm.completion import Request
 from neon.lm.local import loading
 
+OPENVINO = {"INFERENCE_PRECISION_HINT": "f32"}  # with which it turns its inputs to 8 bits too
 Complete = Callable[[list[Request]], list[str]]
 Start = Callable[[], contextlib.AbstractContextManager[Complete]]
 
@@ -65,44 +68,26 @@ def generate(name: str, dtype: str = "float32", batch_size: int = 64) -> Iterato
 
 
 @contextlib.contextmanager
-def generate_batch(name: str) -> Iterator[Complete]:
-    model, tokenizer, ends = stock(name)
+def openvino(folder: Path, name: str) -> Iterator[Complete]:
+    """Continuous batching with prefix caching, on int8 weights."""
+    import openvino
+    import openvino_genai as genai
+
+    tokenizer, scheduler = loading.tokenizer(name), genai.SchedulerConfig()
+    ends = set(line_ends(tokenizer))
+    scheduler.enable_prefix_caching, scheduler.cache_size, scheduler.max_num_batched_tokens = True, 2, 512
+    pipeline = genai.ContinuousBatchingPipeline(folder, scheduler, "CPU", OPENVINO)
+
+    def config(request: Request) -> Any:
+        drawn = {"do_sample": True, "top_p": request.top_p, "temperature": request.temperature}
+        drawn |= {"num_return_sequences": len(request.seeds)}
+        limits = {"max_new_tokens": request.max_tokens, "stop_token_ids": ends}
+        return genai.GenerationConfig(**limits, **(drawn if request.temperature else {}))
 
     def complete(requests: list[Request]) -> list[str]:
-        prompts = [tokenizer.encode(request.prompt.text) for request in requests for _ in request.seeds]
-        paging = transformers.ContinuousBatchingConfig(page_size=32, num_blocks=512, max_batch_tokens=256)
-        outputs = model.generate_batch(prompts, sampling(requests[0], tokenizer, ends), paging)
-        return [tokenizer.decode(output.generated_tokens, skip_special_tokens=True) for output in outputs.values()]
-
-    yield complete
-
-
-@contextlib.contextmanager
-def ctranslate2(name: str) -> Iterator[Complete]:
-    import ctranslate2
-
-    tokenizer = loading.tokenizer(name)
-    ends = line_ends(tokenizer)
-    with tempfile.TemporaryDirectory() as folder:
-        ctranslate2.converters.TransformersConverter(name).convert(folder, quantization="float32", force=True)
-        generator = ctranslate2.Generator(folder, compute_type="float32", intra_threads=torch.get_num_threads())
-
-    def complete(requests: list[Request]) -> list[str]:
-        first = requests[0]
-        static = tokenizer.tokenize(first.prompt.shared)
-        results = generator.generate_batch(
-            [tokenizer.tokenize(request.prompt.text)[len(static) :] for request in requests for _ in request.seeds],
-            static_prompt=static or None,
-            max_batch_size=64,
-            max_length=first.max_tokens,
-            min_length=1,
-            end_token=ends,
-            include_prompt_in_result=False,
-            sampling_topk=0 if first.temperature else 1,
-            sampling_topp=first.top_p if first.temperature else 1,
-            sampling_temperature=first.temperature or 1,
-        )
-        return [tokenizer.decode(result.sequences_ids[0]) for result in results]
+        prompts = [openvino.Tensor(np.array([tokenizer.encode(request.prompt.text)])) for request in requests]
+        results = pipeline.generate(prompts, list(map(config, requests)))
+        return [tokenizer.decode(tokens) for result in results for tokens in result.m_generation_ids]
 
     yield complete
 
@@ -153,3 +138,13 @@ def llama(gguf: Path, slots: int, name: str) -> Iterator[Complete]:
                 return [text for texts in pool.map(ask, requests) for text in texts]
 
         yield complete
+
+
+def eight_bit(settings: Settings, slots: int) -> dict[str, Start]:
+    """The peers for which there are weights."""
+    found: dict[str, Start] = {}
+    for gguf in settings.gguf:
+        found[f"llama-server, {gguf.name}"] = functools.partial(llama, gguf, slots, settings.model)
+    if settings.openvino:
+        found["OpenVINO GenAI"] = functools.partial(openvino, settings.openvino, settings.model)
+    return found

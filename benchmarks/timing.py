@@ -11,14 +11,13 @@ from torch import nn
 from transformers.pytorch_utils import Conv1D
 
 from benchmarks.tables import table
-from neon.lm.local import encoders, loading
-from neon.lm.local.prepack import PackedLinear
+from neon.lm.local import encoders, int8, kernels, loading
 
 
 @dataclass(frozen=True)
 class Cost:
     seconds: float
-    operations: float = 0  # floating-point, in the linear layers that torch ran
+    operations: float = 0  # in the linear layers that torch ran
 
     def __add__(self, other: "Cost") -> "Cost":
         return Cost(self.seconds + other.seconds, self.operations + other.operations)
@@ -32,7 +31,7 @@ def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Cost, Any]:
 
     def count(layer: nn.Module, inputs: Any, output: Any) -> None:
         nonlocal operations
-        if isinstance(layer, nn.Linear | Conv1D | PackedLinear):  # a backward pass is two more products
+        if isinstance(layer, nn.Linear | Conv1D | kernels.Linear):  # a backward pass is two more products
             operations += 2 * inputs[0].shape[-1] * output.numel() * (3 if output.requires_grad else 1)
 
     with nn.modules.module.register_module_forward_hook(count):
@@ -43,18 +42,27 @@ def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Cost, Any]:
 
 @functools.cache
 @torch.inference_mode()
-def matrix_peak() -> float:
-    """Operations a second in the fastest of ten large float32 products, with the kernel that Neon uses."""
-    layer = encoders.for_inference(nn.Sequential(nn.Linear(2048, 2048, dtype=torch.bfloat16)))
-    rows = torch.randn(2048, 2048, device=loading.device())
-    costs = [timed(lambda: layer(rows)[0, 0].item())[0] for _ in range(10)]
-    return max(cost.operations / cost.seconds for cost in costs)
+def matrix_peak(quantized: bool) -> float:
+    """Operations a second in the fastest of twenty large products, with the kernel that Neon uses and nothing else."""
+    weights, rows = nn.Linear(2048, 4096, dtype=torch.bfloat16), torch.randn(1024, 2048, device=loading.device())
+    if quantized:
+        layer, rows = (
+            int8.Int8Linear(int8.pack(weights.weight), None).multiply,
+            int8.quantize(rows)[0].view(torch.uint8),
+        )
+    else:
+        layer = encoders.for_inference(nn.Sequential(weights), "")
+    seconds = min(timed(lambda: layer(rows)[0, 0].item())[0].seconds for _ in range(20))
+    return 2 * len(rows) * weights.weight.numel() / seconds
 
 
-def versus(title: str, unit: str, costs: dict[str, Cost]) -> None:
+def versus(title: str, unit: str, costs: dict[str, Cost], quantized: bool = False) -> None:
     """The first entry is Neon's."""
-    ours, peak = next(iter(costs.values())), matrix_peak()
+    quantized = quantized and kernels.available()
+    ours, peak = next(iter(costs.values())), matrix_peak(quantized)
     lines = [(name, cost.seconds, f"{cost.seconds / ours.seconds:.1f}×") for name, cost in costs.items()]
     table(title, ["", unit, "Neon is faster by"], lines)
-    share = ours.operations / ours.seconds / peak
-    print(f"\nNeon ran at {share:.0%} of the float32 matrix peak, which is {peak / 1e9:.0f} GFLOP/s.")
+    share, kernel = ours.operations / ours.seconds / peak, "int8" if quantized else "float32"
+    print(
+        f"\nNeon ran at {share:.0%} of the {kernel} kernel's peak of {peak / 1e9:.0f} billion operations a second."
+    )

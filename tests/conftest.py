@@ -53,6 +53,10 @@ CONFIGS = {
     "qwen2": lambda: tf.Qwen2Config(**LLAMA),
     "qwen3": lambda: tf.Qwen3Config(**LLAMA),
     "mistral": lambda: tf.MistralConfig(**LLAMA, sliding_window=None),
+    "smollm3": lambda: tf.SmolLM3Config(**LLAMA, no_rope_layer_interval=2, pad_token_id=1, bos_token_id=0),
+    "olmo2": lambda: tf.Olmo2Config(**LLAMA),
+    "wide": lambda: tf.LlamaConfig(**SHAPE | {"hidden_size": 256}, intermediate_size=1408, num_key_value_heads=2),
+    "convolving": lambda: tf.Lfm2Config(**LLAMA, layer_types=["conv", "full_attention"]),  # mixes outside attention
     "sliding": lambda: tf.MistralConfig(**LLAMA, sliding_window=8),
     "alibi": lambda: tf.BloomConfig(**SHAPE, initializer_range=0.3),
     "roberta": lambda: tf.RobertaConfig(**SHAPE, intermediate_size=64, initializer_range=0.1),

@@ -58,8 +58,8 @@ def evict(folder: Path, pattern: str, limit: float) -> None:
     for age, path in enumerate(sorted(folder.glob(pattern), key=lambda path: -path.stat().st_mtime_ns)):
         total += path.stat().st_size
         if age and total > limit:
-            path.unlink()
-            seal_of(path).unlink(missing_ok=True)
+            for part in folder.glob(f"{path.stem}.*"):  # with its checksum, and any index
+                part.unlink(missing_ok=True)
 
 
 def remembered_checksum(path: Path) -> str:

@@ -16,13 +16,13 @@ from neon.lm.hub import Identity
 from neon.process import say
 from neon.settings import BaseSettings, option
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 Scores = list[float]  # the log-probability of each answer to one question
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSettings(BaseSettings):
-    """These four are keyed and recorded as the back end's identity, in which their defaults are spelled out."""
+    """These are keyed and recorded as the back end's identity, in which their defaults are spelled out."""
 
     model: str | None = option(
         None, f"A Hugging Face name or a folder. The default is {DEFAULT_MODEL}, or the server's."
@@ -30,17 +30,25 @@ class ModelSettings(BaseSettings):
     server: str | None = option(
         None, "An OpenAI-compatible server. Its key is read from OPENAI_API_KEY.", metavar="URL"
     )
-    quantize: Literal["8bit", "4bit"] | None = option(None, "Load the weights with bitsandbytes.")
-    dtype: Literal["float32", "bfloat16", "float16"] | None = option(
-        None, "The default is float32 on a CPU, and 16 bits on a GPU."
+    quantize: Literal["none", "8bit", "4bit"] | None = option(
+        None,
+        "The default is 8bit on a CPU, and none, the checkpoint's precision, on a GPU or with a preset or --dtype.",
     )
+    dtype: Literal["float32", "bfloat16", "float16"] | None = option(
+        None, "Of the arithmetic. The default is float32 on a CPU, and 16 bits on a GPU."
+    )
+    device: Literal["cpu", "cuda", "mps"] | None = option(None, "The default is cuda where there is one, and else cpu.")
+
+    @property
+    def exact(self) -> bool:
+        """Whether the checkpoint's own precision is wanted, unless the user says otherwise."""
+        return False
 
 
 class Backend(abc.ABC):
     """A way to reach a model. Making one loads nothing and calls no one: that waits until it is needed."""
 
     batch_size = 64  # rows
-    precision = ""  # what ran, for the provenance
     fallback = False  # whether it stands back for any other that serves the settings
 
     def __init__(self, settings: ModelSettings) -> None:
@@ -86,6 +94,11 @@ class Backend(abc.ABC):
 
     def expect(self, rows: int) -> None:  # noqa: B027
         """Hear how many rows will come in all, in case few are better served in another way."""
+
+    @property
+    def precision(self) -> str:
+        """What ran, for the provenance."""
+        return ""
 
     @property
     def code(self) -> str:

@@ -27,6 +27,7 @@ class Request:
     top_p: float = 0.9
     stops: tuple[str, ...] = ()
     dropped: int = 0  # demonstrations that did not fit
+    draft: str = ""  # text that the answer will probably repeat parts of; it can save time, and changes no answer
 
 
 @dataclass(frozen=True)

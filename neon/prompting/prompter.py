@@ -102,7 +102,9 @@ class Prompter:
             if not (overrun := self.backend.overrun(prompt.text, max_tokens)):
                 prompt = replace(prompt, shared="") if demos.fresh else prompt
                 sampling = self.settings.temperature, self.settings.top_p
-                return Request(prompt, max_tokens, seeds, *sampling, template.labels, dropped)
+                return Request(
+                    prompt, max_tokens, seeds, *sampling, template.labels, dropped, f" {values['statement']}"
+                )
         raise UserError(f"row {row['id']}: its prompt of {overrun}")
 
     def provenance(self) -> dict[str, dict[str, str]]:

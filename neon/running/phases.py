@@ -22,6 +22,10 @@ from neon.settings import option
 class PhaseSettings(ModelSettings, PromptSettings, RowSettings):
     show_prompts: bool = option(False, "Print the prompts, and load no weights.")
 
+    @property
+    def exact(self) -> bool:
+        return self.preset is not None
+
 
 @dataclass(frozen=True)
 class Phase:

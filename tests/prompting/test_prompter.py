@@ -65,3 +65,13 @@ def test_a_folder_with_no_prompt_is_refused(tmp_path):
     (tmp_path / "notes.txt").touch()
     with pytest.raises(UserError, match=r"no file has the name of a prompt, which are comve_check\.txt"):
         Prompter(PromptSettings(prompts=tmp_path), None, ROW_SLOTS)
+
+
+def test_an_edited_demonstration_gives_new_results(cli, tiny, tmp_path):
+    found = []
+    for correct in ("Cows graze.", "Birds fly high."):
+        demos = write(tmp_path / "demos.jsonl", [{"statement": "Cows fly.", "correct": correct}])
+        argv = ["--text", "Fish knit.", "--model", tiny("llama"), "--preset", "paper", "--demos", demos]
+        cli("phase1_generate", *argv, "-o", tmp_path / "out.jsonl")
+        found.append(read(tmp_path / "out.jsonl"))
+    assert found[0] != found[1]

@@ -47,3 +47,16 @@ def test_a_claim_holds_or_is_reversed_by_the_sign_of_its_gain(tmp_path, monkeypa
 
 def test_a_row_without_instantiations_has_none_correct():
     assert (share_correct([0.9, 0.5, 0.49, 0.1]), share_correct([])) == ([0.5], [0])
+
+
+def test_a_gain_in_one_row_is_not_shown(tmp_path, monkeypatch):
+    monkeypatch.setattr(paper, "METRICS", ("rouge_l",))
+    found = results(tmp_path, {("neon", 0): "x", ("original", 0): "x"})
+    found.statistics[System("model", "entailment", "neon"), "rouge_l"][0][0] = [1.0]
+    assert claims_table(found).data[0]["verdict"] == "not shown"
+
+
+def test_table_6_keeps_the_rows_with_enough_instantiations_left():
+    found = Results([], None, [])
+    found.runs[System("", "comve", "neon-filtered")] = [[{"instantiations": ["a"] * n} for n in (0, 1, 4, 5)]]
+    assert (found.with_enough(1), found.with_enough(5)) == ([1, 2, 3], [3])

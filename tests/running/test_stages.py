@@ -217,3 +217,15 @@ def test_a_partial_run_does_not_replace_its_input(cli, tmp_path):
     for part in (["--limit", 1], ["--shard", "0/2"]):
         assert "would be lost" in cli.error("baselines", path, "--method", "ground-truth", *part, "-o", path)
     assert len(read(path)) == 2
+
+
+def test_an_output_keeps_the_permissions_of_the_file_that_it_replaces(tmp_path):
+    (output := tmp_path / "out.jsonl").touch(0o600)
+    run(output)
+    assert output.stat().st_mode & 0o777 == 0o600
+
+
+def test_provenance_does_not_replace_an_input(cli, tmp_path):
+    corpus = write(tmp_path / "out.meta.json", read(EXAMPLES / "comve/train.jsonl"))
+    argv = ["--text", "a", "--method", "random", "--corpus", corpus, "-o", tmp_path / "out"]
+    assert "would be lost" in cli.error("baselines", *argv)

@@ -31,7 +31,10 @@ class Local(Backend):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
         self.name = settings.model or DEFAULT_MODEL
-        self.batch_size = 256 if may_have_gpu() else 64
+        self.on_cpu = settings.device == "cpu" if settings.device else not may_have_gpu()
+        fast = self.on_cpu and not (settings.exact or settings.dtype)
+        self.quantize = None if settings.quantize == "none" else settings.quantize or ("8bit" if fast else None)
+        self.batch_size = 64 if self.on_cpu else 256
         self.single_row = False
 
     @classmethod
@@ -42,13 +45,18 @@ class Local(Backend):
     def model(self) -> "LocalModel":
         from neon.lm.local.model import local_model
 
-        model = local_model(self.name, self.settings.quantize, self.settings.dtype)
-        model.brief, self.precision = self.single_row, model.precision
+        model = local_model(self.name, self.quantize, self.settings.dtype, self.settings.device)
+        model.brief = self.single_row
         return model
 
+    @property
+    def precision(self) -> str:
+        return self.model.precision
+
     def identity(self) -> hub.Identity:
-        dtype = self.settings.dtype or (None if may_have_gpu() else "float32")
-        return {**hub.identity(self.name), "quantize": self.settings.quantize, "dtype": dtype}
+        dtype = self.settings.dtype or ("float32" if self.on_cpu else None)
+        hardware = "cpu" if self.on_cpu else "mps" if self.settings.device == "mps" else "gpu"
+        return {**hub.identity(self.name), "hardware": hardware, "quantize": self.quantize, "dtype": dtype}
 
     def complete(self, requests: Sequence[Request]) -> list[list[Completion]]:
         return self.model.complete(requests)
@@ -69,11 +77,11 @@ class Local(Backend):
         return hub.files(self.name)
 
     def workers(self) -> int:
-        if not may_have_gpu():
+        if self.on_cpu or not may_have_gpu():
             return 1
         from neon.lm.local import loading, memory
 
-        precision = self.settings.quantize or self.settings.dtype or "float16"
+        precision = self.quantize or self.settings.dtype or "float16"
         return memory.copies_that_fit(self.name, loading.parameters(self.name), precision)
 
     def warm_up(self) -> None:

@@ -42,15 +42,14 @@ def is_address(url: str) -> bool:
 
 class Server(Backend):
     batch_size = 256
-    precision = "the server's"
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
         url = settings.server or ""
         if not is_address(url):
             raise UserError("--server must be a URL such as http://localhost:8000, with any key in OPENAI_API_KEY")
-        if settings.quantize or settings.dtype:
-            raise UserError("--quantize and --dtype do not go with --server; set them where the server is started")
+        if settings.quantize not in (None, "none") or settings.dtype or settings.device:
+            raise UserError("--quantize, --dtype and --device do not go with --server; set them where it is started")
         self.url = url.rstrip("/").removesuffix("/completions").removesuffix("/v1") + "/v1"
         self.key = os.environ.get("OPENAI_API_KEY", "").strip()
         self.strict = False  # whether the server refuses fields outside the OpenAI protocol
@@ -88,6 +87,10 @@ class Server(Backend):
         """llama-server answers to any model name, so what it serves is part of what results are keyed on."""
         serves = [self.model] if self.model in self.served else self.served
         return {"name": self.model, "server": self.url, "serves": serves}
+
+    @property
+    def precision(self) -> str:
+        return "the server's"
 
     def failure(self, cause: Any) -> UserError:
         words = f"{cause} {getattr(cause, '__cause__', None) or ''}"

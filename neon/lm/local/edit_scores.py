@@ -62,9 +62,9 @@ class Proposal:
 class EditScorer:
     """For one batch of rows. It keeps the state at each mask of every masked sentence, which edits largely share."""
 
-    def __init__(self, mlm: str, lm: str) -> None:
-        self.tokenizer, self.lm = loading.tokenizer(mlm), local_model(lm, None, None)
-        self.model = encoders.encoder(mlm, "AutoModelForMaskedLM")
+    def __init__(self, mlm: str, lm: str, quantize: str | None = None) -> None:
+        self.tokenizer, self.lm = loading.tokenizer(mlm), local_model(lm, quantize, None, None)
+        self.model = encoders.encoder(mlm, "AutoModelForMaskedLM", quantize)
         heads = [module for module in self.model.children() if module is not self.model.base_model]
         if len(heads) != 1:
             raise UserError(f"--mlm {mlm}: only models of the BERT and RoBERTa families can propose edits")

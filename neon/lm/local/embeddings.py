@@ -15,7 +15,7 @@ def sentence_model(name: str) -> Any:
     from sentence_transformers import SentenceTransformer
 
     with loading.loading(name) as pinned:
-        return encoders.for_inference(SentenceTransformer(name, device=str(loading.device()), **pinned))
+        return encoders.for_inference(SentenceTransformer(name, device=str(loading.device()), **pinned), name)
 
 
 def sentence_vectors(name: str, texts: Sequence[str]) -> Tensor:

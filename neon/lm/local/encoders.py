@@ -8,25 +8,25 @@ import transformers
 
 from neon import UserError
 from neon.lm import hub
-from neon.lm.local import memory, prepack
-from neon.lm.local.loading import device, loading, tokenizer
+from neon.lm.local import memory
+from neon.lm.local.loading import device, loading, tokenizer, with_kernels
 
 ENCODER_TOKENS = 1024  # in one pass on a CPU: enough to fill the matrix kernels, and little to pad
 
 
-def for_inference(model: Any) -> Any:
-    """An encoder in float32 on this process's device."""
-    return model.float().to(device()) if memory.gpus() else prepack.prepack(model)
+def for_inference(model: Any, name: str, quantize: str | None = None) -> Any:
+    """An encoder on this process's device: in float32, or on a CPU in 8 bits if that is asked for."""
+    return model.float().to(device()) if memory.gpus() else with_kernels(model, name, quantize, None).model
 
 
 @hub.kept()
-def encoder(name: str, kind: str) -> Any:
+def encoder(name: str, kind: str, quantize: str | None = None) -> Any:
     """A BERT-like model, loaded as the transformers class `kind`."""
     with loading(name) as pinned:
         model, report = getattr(transformers, kind).from_pretrained(name, output_loading_info=True, **pinned)
     if missing := [key for key in report["missing_keys"] if "pooler" not in key]:
         raise UserError(f"model {name} has not been trained for this: it lacks {min(missing)}")
-    return for_inference(model)
+    return for_inference(model, name, quantize)
 
 
 def by_length(lengths: Sequence[int]) -> Iterator[list[int]]:
@@ -43,9 +43,9 @@ def by_length(lengths: Sequence[int]) -> Iterator[list[int]]:
 
 
 @torch.inference_mode()
-def classify(name: str, inputs: Sequence[Sequence[str]], max_length: int) -> torch.Tensor:
+def classify(name: str, inputs: Sequence[Sequence[str]], max_length: int, quantize: str | None = None) -> torch.Tensor:
     """Logits [inputs, labels] for inputs of one sentence or two."""
-    model, encode = encoder(name, "AutoModelForSequenceClassification"), tokenizer(name)
+    model, encode = encoder(name, "AutoModelForSequenceClassification", quantize), tokenizer(name)
     encoded = [encode(*sentences, truncation=True, max_length=max_length) for sentences in inputs]
     logits = torch.empty(len(inputs), model.config.num_labels)
     for group in by_length([len(item["input_ids"]) for item in encoded]):

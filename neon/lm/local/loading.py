@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import transformers
@@ -10,7 +10,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from neon import UserError
 from neon.lm import hub
-from neon.lm.local import memory, prepack, tree
+from neon.lm.local import converted, int8, kernels, memory, probe, tree
 from neon.process import say
 
 
@@ -62,39 +62,106 @@ def has_bfloat16() -> bool:
     return bool(memory.gpus()) and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
-def default_dtype(settings: Any) -> str:
-    if not memory.gpus():
-        return "float32"
-    return "bfloat16" if settings.dtype == torch.bfloat16 and has_bfloat16() else "float16"
+class Build(NamedTuple):
+    """A language model, and how it is asked to run."""
+
+    name: str
+    quantize: str | None = None
+    dtype: str | None = None
+    device: str | None = None
+    device_map: Any = None  # accelerate's, in place of Neon's own choice
+
+    @property
+    def device_type(self) -> str:
+        if self.device == "cuda" and not memory.gpus():
+            raise UserError("--device cuda: torch finds no CUDA GPU")
+        if self.device == "mps" and not torch.backends.mps.is_available():
+            raise UserError("--device mps: torch finds no Apple GPU")
+        return self.device or device().type
+
+    @property
+    def gpus(self) -> list[int]:
+        return memory.gpus() if self.device_type == "cuda" else []
+
+    @property
+    def own_kernels(self) -> bool:
+        return self.device_type == "cpu" and self.quantize != "4bit" and not self.device_map
+
+    @property
+    def arithmetic(self) -> str:
+        """Of all but the linear layers, where those are Neon's own."""
+        if self.device_type == "cpu" and (self.own_kernels or not self.dtype):
+            return "float32"
+        checkpoints = config(self.name).dtype == torch.bfloat16 and (self.device_type == "mps" or has_bfloat16())
+        return self.dtype or ("bfloat16" if checkpoints else "float16")
 
 
-def packs(name: str, quantize: str | None, dtype: str, device_map: Any) -> bool:
-    return tree.supports(config(name)) and not (memory.gpus() or quantize or device_map) and dtype == "float32"
+class Loaded(NamedTuple):
+    model: Any
+    precision: str  # what runs, in words
 
 
-def causal_lm(
-    name: str, quantize: str | None, dtype: str, device_map: Any = None, layer: type = prepack.PackedLinear
-) -> Any:
-    """A language model, on one device if it fits there and else spread over the visible GPUs."""
-    say(f"loading {name}")
-    gpus, room, packed = memory.gpus(), memory.room(), packs(name, quantize, dtype, device_map)
-    with loading(name) as pinned:
-        count = parameters(name)
-        memory.refuse_unless_fits(name, count, quantize or dtype, sum(room))
-        options: dict[str, Any] = {"dtype": "auto" if packed else getattr(torch, dtype), "device_map": device_map}
-        if gpus and not device_map:
-            if count * memory.BYTES[quantize or dtype] <= room[0]:
-                options["device_map"] = {"": gpus[0]}
-            else:
-                options |= {"device_map": "auto", "max_memory": {g: int(r) for g, r in zip(gpus, room, strict=True)}}
-        if quantize:
-            options["quantization_config"] = transformers.BitsAndBytesConfig(
-                load_in_8bit=quantize == "8bit",
-                load_in_4bit=quantize == "4bit",
-                bnb_4bit_quant_type="nf4",
-                bnb_4bit_compute_dtype=getattr(torch, dtype),
-            )
-        if tree.supports(config(name)):
-            options["attn_implementation"] = tree.ATTENTION
-        model = AutoModelForCausalLM.from_pretrained(name, **options, **pinned)
-    return prepack.prepack(model, layer) if packed else model
+def placement(build: Build, size: float, room: list[float]) -> dict[str, Any]:
+    """On one device if it fits there, and else spread over the visible GPUs."""
+    if build.device_map or build.device_type == "cpu":
+        return {"device_map": build.device_map or (None if build.own_kernels else {"": "cpu"})}
+    if size <= room[0]:
+        return {"device_map": {"": build.gpus[0] if build.gpus else build.device_type}}
+    return {"device_map": "auto", "max_memory": {gpu: int(each) for gpu, each in zip(build.gpus, room, strict=True)}}
+
+
+def held_as(build: Build) -> str:
+    """The precision of the weights in memory."""
+    if not build.own_kernels:
+        return build.quantize or build.arithmetic
+    if build.quantize and kernels.available():
+        return "8bit"
+    saved = str(config(build.name).dtype).removeprefix("torch.")
+    return build.dtype if build.dtype in ("bfloat16", "float16") else saved if saved in memory.BYTES else "float32"
+
+
+def stock(build: Build) -> Any:
+    """transformers' own model. For Neon's kernels, its weights are still only mapped from the checkpoint."""
+    count, held, room = parameters(build.name), held_as(build), memory.room(build.gpus)
+    memory.refuse_unless_fits(build.name, count, held, sum(room))
+    dtype = getattr(torch, build.arithmetic)
+    options = placement(build, count * memory.BYTES[held], room)
+    if build.own_kernels:
+        dtype = "auto" if held == "8bit" else getattr(torch, held)
+    elif build.quantize:
+        options["quantization_config"] = transformers.BitsAndBytesConfig(
+            load_in_8bit=build.quantize == "8bit",
+            load_in_4bit=build.quantize == "4bit",
+            bnb_4bit_quant_type="nf4",
+            bnb_4bit_compute_dtype=dtype,
+        )
+    with loading(build.name) as pinned:
+        return AutoModelForCausalLM.from_pretrained(build.name, dtype=dtype, **options, **pinned)
+
+
+def with_kernels(model: Any, name: str, quantize: str | None, dtype: str | None, brief: bool = False) -> Loaded:
+    """A model on the CPU, with the fastest kernels for the precision asked. `brief` work is not worth any packing."""
+    narrow = next(model.parameters()).element_size() == 2
+    if not kernels.available():
+        return Loaded(kernels.prepack(model, kernels.WideningLinear) if narrow else model, "float32 on cpu")
+    if quantize:
+        return Loaded(converted.in_8_bits(model, name), f"int8 on cpu ({int8.instructions()})")
+    if dtype == "bfloat16" and kernels.has("avx512_bf16", "amx_bf16"):
+        return Loaded(kernels.prepack(model, kernels.Bfloat16Linear), "bfloat16 on cpu")
+    layer = kernels.WideningLinear if brief and narrow else kernels.PackedLinear
+    return Loaded(kernels.prepack(model, layer), "float32 on cpu")
+
+
+def causal_lm(build: Build, brief: bool = False) -> Loaded:
+    say(f"loading {build.name}")
+    with loading(build.name):
+        model = stock(build)
+    probe.plant(model, build.name)
+    if not build.own_kernels:
+        weights = f"{build.quantize} weights, " if build.quantize else ""
+        return Loaded(model, f"{weights}{build.arithmetic} on {build.device_type}")
+    if tree.runs(model):
+        return with_kernels(model, build.name, build.quantize, build.dtype, brief)
+    dtype = build.dtype or "float32"  # layers that Neon does not know may reach into their linear layers
+    memory.refuse_unless_fits(build.name, parameters(build.name), dtype, sum(memory.room([])), quantizes=False)
+    return Loaded(model.to(getattr(torch, dtype)), f"{dtype} on cpu")

@@ -21,16 +21,18 @@ def free_bytes(gpu: int) -> int:
     return torch.cuda.mem_get_info(gpu)[0] + torch.cuda.memory_reserved(gpu) - torch.cuda.memory_allocated(gpu)
 
 
-def room() -> list[float]:
-    """The bytes for weights on each GPU, or else on the CPU."""
-    sizes = [free_bytes(gpu) for gpu in gpus()] or [psutil.virtual_memory().total / worker().of]
+def room(devices: list[int]) -> list[float]:
+    """The bytes for weights on each of these GPUs, or else on the CPU."""
+    sizes = [free_bytes(gpu) for gpu in devices] or [psutil.virtual_memory().total / worker().of]
     return [WEIGHTS_SHARE * size for size in sizes]
 
 
-def refuse_unless_fits(name: str, count: int, precision: str, space: float) -> None:
+def refuse_unless_fits(name: str, count: int, precision: str, space: float, quantizes: bool = True) -> None:
     if count * BYTES[precision] <= space:
         return
     flags = {"bfloat16": "--dtype bfloat16", "8bit": "--quantize 8bit", "4bit": "--quantize 4bit"}
+    if not quantizes:
+        del flags["8bit"]
     options = [
         f"{flag} ({count * BYTES[key] / 1e9:.1f} GB)" for key, flag in flags.items() if count * BYTES[key] <= space
     ]

@@ -15,14 +15,17 @@ from neon import UserError
 from neon.data.code import fingerprint
 from neon.lm import hub
 from neon.lm.completion import Completion, Prompt, Request
-from neon.lm.local import loading, memory, prepack, tree, trunks
-from neon.lm.local.sampling import Sample, Vocabulary, advance, normalizers
+from neon.lm.local import loading, memory, tree, trunks
+from neon.lm.local.sampling import Draft, Sample, Vocabulary, advance, normalizers
 from neon.lm.local.tree import Forest, Tree
 from neon.process import say
 
 TRUNKS = 8  # kept between batches: the recipe has four prompts, and a file may mix two tasks
 SMALL_TREE = 256  # nodes; up to this size, the padding of smaller trees costs less than a forest of their own
+CPU_ROOM = 2**30  # bytes of keys and values
+FEW_LEAVES = 2  # up to here a step is bound by reading the weights, and a few more tokens in it cost little
 Tokens = Sequence[int]
+Node = tuple[Tree, int]
 
 
 @dataclass(frozen=True)
@@ -33,10 +36,22 @@ class Job:
     task: Any  # a Request, or the continuations to score
 
 
-def steps(each: Tree, start: int, tokens: Tokens) -> list[tuple[tuple[Tree, int], int]]:
+def steps(each: Tree, start: int, tokens: Tokens) -> list[tuple[Node, int]]:
     """Add a continuation to a tree. Gives each of its tokens with the node that predicts it."""
     nodes = [start, *each.path(tokens[:-1], start)]
     return [((each, node), token) for node, token in zip(nodes, tokens, strict=True)]
+
+
+def follow(waiting: dict[Node, list[Sample]], nodes: list[Node], logits: Tensor) -> None:
+    """Move the samples that wait at these nodes on by a token, and further wherever that token had been guessed."""
+    while rows := [row for row, node in enumerate(nodes) if node in waiting]:
+        groups = [waiting.pop(nodes[row]) for row in rows]
+        advance(groups, logits if len(rows) == len(nodes) else logits[rows])
+        for row, group in zip(rows, groups, strict=True):
+            each, node = nodes[row]
+            for sample in group:
+                if not sample.done:
+                    waiting[each, each.add(node, sample.tokens[-1])].append(sample)
 
 
 def trees_to_plant(sizes: list[int], room: int) -> int:
@@ -48,55 +63,57 @@ def trees_to_plant(sizes: list[int], room: int) -> int:
 
 
 class LocalModel:
-    def __init__(
-        self, name: str, quantize: str | None = None, dtype: str | None = None, device_map: Any = None
-    ) -> None:
-        self.name, self.quantize, self.device_map = name, quantize, device_map
-        self.tokenizer, self.config = loading.tokenizer(name), loading.config(name)
-        self.dtype = dtype or loading.default_dtype(self.config)
-        self.precision = f"{quantize + ' weights, ' if quantize else ''}{self.dtype} on {loading.device().type}"
-        self.context = loading.context(name)
-        self.pass_tokens = 4096 if memory.gpus() else 512
+    def __init__(self, build: loading.Build) -> None:
+        self.build, self.name = build, build.name
+        self.tokenizer, self.config = loading.tokenizer(self.name), loading.config(self.name)
+        self.context = loading.context(self.name)
+        self.pass_tokens = 512 if build.device_type == "cpu" else 4096
         self.brief = False  # set for work that would be over before the weights were packed
         self.trunk = functools.lru_cache(TRUNKS)(self.read_trunk)
         self.encode = functools.lru_cache(1024)(lambda text: tuple(self.tokenizer.backend_tokenizer.encode(text).ids))
 
     @functools.cached_property
-    def model(self) -> Any:
-        return loading.causal_lm(self.name, self.quantize, self.dtype, self.device_map)
+    def packed(self) -> loading.Loaded:
+        return loading.causal_lm(self.build)
 
     @functools.cached_property
-    def unpacked(self) -> Any:
-        slow = self.config.dtype in (torch.float16, torch.bfloat16) and prepack.available()
-        if slow and loading.packs(self.name, self.quantize, self.dtype, self.device_map):
-            return loading.causal_lm(self.name, None, self.dtype, layer=prepack.WideningLinear)
-        return self.model
+    def unpacked(self) -> loading.Loaded:
+        slow_to_pack = self.build.own_kernels and loading.held_as(self.build) in ("bfloat16", "float16")
+        return loading.causal_lm(self.build, brief=True) if slow_to_pack and not self.build.dtype else self.packed
 
     @property
-    def running(self) -> Any:
-        return self.unpacked if self.brief else self.model
+    def loaded(self) -> loading.Loaded:
+        return self.unpacked if self.brief else self.packed
+
+    @property
+    def model(self) -> Any:
+        return self.loaded.model
+
+    @property
+    def precision(self) -> str:
+        return self.loaded.precision
 
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:
-        size = self.running.config.get_text_config().vocab_size
-        return Vocabulary(self.tokenizer, size, self.running.generation_config.eos_token_id)
+        size = self.model.config.get_text_config().vocab_size
+        return Vocabulary(self.tokenizer, size, self.model.generation_config.eos_token_id)
 
     @functools.cached_property
     def room(self) -> int:
         """How many tokens' keys and values to hold at once. On a CPU it is fixed, so that reruns are identical."""
-        devices = {parameter.device for parameter in self.running.parameters()}
+        devices = {parameter.device for parameter in self.model.parameters()}
         if gpus := [device.index for device in devices if device.type == "cuda"]:
             space = 2 ** int(math.log2(min(map(memory.free_bytes, gpus)) * len(gpus) / 2))
         else:
-            space = min(max(2 * loading.parameters(self.name), 2**29), 2**32)
-        return int(space // tree.bytes_per_token(self.config, getattr(torch, self.dtype)))
+            space = CPU_ROOM
+        return int(space // tree.bytes_per_token(self.config, getattr(torch, self.build.arithmetic)))
 
     def read_trunk(self, tokens: tuple[int, ...]) -> tree.Trunk:
         """A trunk for the disk always comes from packed weights, so that it is the same whichever run made it."""
-        if memory.gpus() or len(tokens) * loading.parameters(self.name) < trunks.WORTH_KEEPING:
-            return tree.grow_trunk(self.running, tokens, self.pass_tokens)
-        model = (hub.revision(self.name), self.precision, self.pass_tokens, fingerprint(__file__))
-        return trunks.remembered(model, tokens, lambda: tree.grow_trunk(self.model, tokens, self.pass_tokens))
+        if not self.build.own_kernels or len(tokens) * loading.parameters(self.name) < trunks.WORTH_KEEPING:
+            return tree.grow_trunk(self.model, tokens, self.pass_tokens)
+        model = (hub.revision(self.name), self.build[1:], self.precision, self.pass_tokens, fingerprint(__file__))
+        return trunks.remembered(model, tokens, lambda: tree.grow_trunk(self.packed.model, tokens, self.pass_tokens))
 
     def job(self, prompt: Prompt, growth: int, task: Any) -> Job:
         return Job(self.encode(prompt.shared), self.encode(prompt.text), growth, task)
@@ -104,21 +121,19 @@ class LocalModel:
     @torch.inference_mode()
     def in_forests(self, jobs: list[Job], work: Callable[[Forest, list[Job], list[int]], list[Any]]) -> list[Any]:
         """Plant the jobs' prompts in as few forests as memory allows, and call work(forest, jobs, prompts' ends)."""
-        stems: dict[tuple[int, ...], Any] = {job.shared: job.shared for job in jobs}  # each trunk's tokens
-        for job in jobs:
-            stems[job.shared] = os.path.commonprefix([stems[job.shared], tuple(job.prompt[:-1])])
-        rests = [job.prompt[len(stems[job.shared]) :] for job in jobs]
+        stems: list[Any] = [os.path.commonprefix([job.shared, tuple(job.prompt[:-1])]) for job in jobs]  # for trunks
+        rests = [job.prompt[len(stem) :] for job, stem in zip(jobs, stems, strict=True)]
         sizes = [len(rest) + job.growth for rest, job in zip(rests, jobs, strict=True)]
         waiting = sorted(range(len(jobs)), key=lambda i: -sizes[i])
         results: dict[int, Any] = {}
         while waiting:
             size = sizes[waiting[0]]
             count = trees_to_plant([sizes[i] for i in waiting], self.room)
-            batch = sorted(waiting[:count], key=lambda i: jobs[i].shared)
+            batch = sorted(waiting[:count], key=stems.__getitem__)
             try:
-                trees = [Tree(self.trunk(stems[jobs[i].shared]), size) for i in batch]
+                trees = [Tree(self.trunk(stems[i]), size) for i in batch]
                 ends = [each.path(rests[i])[-1] for each, i in zip(trees, batch, strict=True)]
-                done = work(Forest(self.running, trees, self.pass_tokens), [jobs[i] for i in batch], ends)
+                done = work(Forest(self.model, trees, self.pass_tokens), [jobs[i] for i in batch], ends)
             except torch.OutOfMemoryError:
                 trees = []  # they hold the trunks
                 self.halve(len(batch) * size, alone=len(batch) == 1)
@@ -136,14 +151,17 @@ class LocalModel:
 
     def complete(self, requests: Sequence[Request]) -> list[list[Completion]]:
         parts = [self.parts(request) for request in requests]
-        jobs = [self.job(part.prompt, len(part.seeds) * (part.max_tokens - 1), part) for each in parts for part in each]
-        decoded = self.in_forests(jobs, self.decode) if tree.supports(self.config) else map(self.generate, jobs)
+        jobs = [self.job(part.prompt, self.growth(part), part) for each in parts for part in each]
+        decoded = self.in_forests(jobs, self.decode) if tree.runs(self.model) else map(self.generate, jobs)
         completions = (sample.completion() for samples in decoded for sample in samples)
         return [[next(completions) for _ in request.seeds] for request in requests]
 
+    def growth(self, request: Request) -> int:
+        return len(request.seeds) * (request.max_tokens - 1) + (Draft.TOKENS if request.draft else 0)
+
     def parts(self, request: Request) -> list[Request]:
         """A request whose samples could outgrow half of the room is cut into several."""
-        count = max(1, self.room // 2 // request.max_tokens) if tree.supports(self.config) else len(request.seeds)
+        count = max(1, self.room // 2 // request.max_tokens) if tree.runs(self.model) else len(request.seeds)
         return [replace(request, seeds=request.seeds[i : i + count]) for i in range(0, len(request.seeds), count)]
 
     def samples(self, job: Job) -> list[Sample]:
@@ -151,15 +169,17 @@ class LocalModel:
 
     def decode(self, forest: Forest, jobs: list[Job], ends: list[int]) -> list[list[Sample]]:
         samples = [self.samples(job) for job in jobs]
-        leaves = dict(zip(zip(forest.trees, ends, strict=True), samples, strict=True))
-        while leaves:
-            for nodes, logits in forest.grow(leaves):
-                advance([leaves[node] for node in nodes], logits)
-            parents, leaves = leaves, defaultdict(list)
-            for (each, node), group in parents.items():
-                for sample in group:
-                    if not sample.done:
-                        leaves[each, each.add(node, sample.tokens[-1])].append(sample)
+        waiting = defaultdict(list, zip(zip(forest.trees, ends, strict=True), samples, strict=True))
+        drafts = {
+            each: Draft(self.encode_continuation(job.task.draft)) for each, job in zip(forest.trees, jobs, strict=True)
+        }
+        while waiting:
+            wanted = set(waiting)
+            if len(waiting) <= FEW_LEAVES:
+                for (each, node), group in waiting.items():
+                    wanted.update((each, guess) for guess in each.path(drafts[each].after(group[0].tokens), node))
+            for nodes, logits in forest.grow(wanted):
+                follow(waiting, nodes, logits)
             forest.prune()
         return samples
 
@@ -203,7 +223,7 @@ class LocalModel:
     ) -> list[list[list[float]]]:
         """As `score`, for (shared tokens, prompt, continuations)."""
         jobs = [Job(shared, prompt, sum(map(len, options)), options) for shared, prompt, options in queries]
-        if tree.supports(self.config):
+        if tree.runs(self.model):
             return self.in_forests(jobs, self.read)
         return [[self.read_plainly(job.prompt, tokens) for tokens in job.task] for job in jobs]
 
@@ -215,7 +235,7 @@ class LocalModel:
         asked = defaultdict(list)
         for node, token in (step for options in paths for path in options for step in path):
             asked[node].append(token)
-        logprob: dict[tuple[tuple[Tree, int], int], float] = {}
+        logprob: dict[tuple[Node, int], float] = {}
         for nodes, logits in forest.grow(asked):
             wanted = [(node, token) for node in nodes for token in asked[node]]
             rows = [row for row, node in enumerate(nodes) for _ in asked[node]]
@@ -231,6 +251,6 @@ class LocalModel:
 
 
 @hub.kept(1)
-def local_model(name: str, quantize: str | None, dtype: str | None) -> LocalModel:
+def local_model(name: str, quantize: str | None, dtype: str | None, device: str | None) -> LocalModel:
     """Calls and jobs that follow each other in one process share the loaded model."""
-    return LocalModel(name, quantize, dtype)
+    return LocalModel(loading.Build(name, quantize, dtype, device))

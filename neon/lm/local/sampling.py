@@ -70,9 +70,26 @@ class Sample:
         return Completion(self.text, statistics.fmean(self.logprobs), cut=not self.ended)
 
 
+class Draft:
+    """Guesses at a sample's next tokens, from a text that it probably repeats. One pass checks them all."""
+
+    AHEAD, TOKENS = 8, 24  # in one step, and in all
+
+    def __init__(self, tokens: Sequence[int]) -> None:
+        self.tokens, self.left = list(tokens), self.TOKENS
+
+    def after(self, written: Sequence[int]) -> list[int]:
+        """What follows the last token written, where the text has it. Of several places, the one as far along."""
+        starts = [i + 1 for i, token in enumerate(self.tokens) if token == written[-1]] if written else [0]
+        start = min(starts, key=lambda i: abs(i - len(written)), default=len(self.tokens))
+        guess = self.tokens[start : start + min(self.AHEAD, self.left)]
+        self.left -= len(guess)
+        return guess
+
+
 def normalizers(logits: Tensor) -> Tensor:
-    """The log of each row's softmax denominator."""
-    totals = logits.logsumexp(-1)
+    """The log of each row's softmax denominator. `logsumexp` would sum one row in another order than many."""
+    totals = logits.amax(-1) - logits.log_softmax(-1).amax(-1)
     if not totals.isfinite().all():
         raise UserError(
             "the model's logits are not finite; if it runs in half precision, use --dtype bfloat16 or float32"

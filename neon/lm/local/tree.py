@@ -18,19 +18,21 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface
 
+from neon.lm.local import attention
+
 ATTENTION = "neon_tree"
 ROOT = -1
 Layers = dict[int, tuple[Tensor, Tensor]]  # keys and values by layer, each [trees, kv_heads, nodes, head_dim]
 
 
-def supports(config: Any) -> bool:
-    """Whether the model is known to use plain causal attention and to take its positions from `position_ids`."""
-    rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type", "default")
-    return (
-        config.model_type in ("opt", "gpt2", "llama", "mistral", "qwen2", "qwen3")
-        and not getattr(config, "sliding_window", None)
-        and rope not in ("dynamic", "longrope")  # these depend on the longest sequence in the pass
-    )
+def runs(model: Any) -> bool:
+    """Whether the model has the tree's attention; probe.py decides that."""
+    return bool(model.config._attn_implementation == ATTENTION)
+
+
+def input_device(model: Any) -> torch.device:
+    device = model.get_input_embeddings().weight.device
+    return torch.device("cpu") if device.type == "meta" else device  # offloaded weights
 
 
 def bytes_per_token(config: Any, dtype: torch.dtype) -> int:
@@ -68,15 +70,6 @@ class Tree:
         return [parent := self.add(parent, token) for token in tokens]
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, hidden: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    """Attention over some of the keys, and the log of its softmax's denominator."""
-    scores = (query @ key.mT).float()
-    if hidden is not None:
-        scores.view(*key.shape[:2], -1, *hidden.shape[-2:]).add_(hidden)
-    weights = scores.softmax(-1)
-    return weights.to(value.dtype) @ value, scores.amax(-1, keepdim=True) - weights.amax(-1, keepdim=True).log()
-
-
 class Pass:
     """One call of the model: where each of its tokens is stored, and what it sees."""
 
@@ -94,35 +87,45 @@ class Pass:
         row, column = lane - lane[0], np.arange(len(lane)) - np.searchsorted(lane, lane)
         padded = np.zeros((row[-1] + 1, column.max() + 1), dtype=np.int64)
         padded[row, column] = np.arange(len(lane))
-        hidden = np.where(sees[padded], np.float32(0), np.float32("-inf"))[:, None, None]
-        self.arrays = (lane, node, row, column, padded, hidden)
+        self.arrays, self.seen = (lane, node, row, column, padded), torch.from_numpy(sees[padded])
         self.on_device: dict[torch.device, list[Tensor]] = {}
+
+    def tensors(self, device: torch.device, group: int) -> list[Tensor]:
+        """The arrays, and a mask [lanes, 1, queries, nodes] for the `group` heads that share each key."""
+        if device not in self.on_device:
+            hidden = torch.where(self.seen, 0.0, -torch.inf).repeat_interleave(group, 1)[:, None]
+            arrays = [torch.as_tensor(array, device=device) for array in self.arrays]
+            self.on_device[device] = [*arrays, hidden.to(device, attention.widest(device))]
+        return self.on_device[device]
 
     def attention(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """query [heads, tokens, d] and key, value [kv_heads, tokens, d] -> [tokens, heads, d]"""
-        if query.device not in self.on_device:
-            self.on_device[query.device] = [torch.as_tensor(array, device=query.device) for array in self.arrays]
-        lane, node, row, column, padded, hidden = self.on_device[query.device]
-        (heads, _, d), kv_heads = query.shape, len(key)
+        group = len(query) // len(key)
+        lane, node, row, column, padded, hidden = self.tensors(query.device, group)
         keys, values = self.forest.storage(layer, key)
         keys[lane, :, node], values[lane, :, node] = key.transpose(0, 1), value.transpose(0, 1)
 
-        queries = query.transpose(0, 1)[padded].transpose(1, 2).reshape(len(padded), kv_heads, -1, d)
-        parts = attend(queries, keys[self.lanes, :, : self.width], values[self.lanes, :, : self.width], hidden)
-        own, own_mass = (part.view(len(padded), heads, padded.shape[1], -1)[row, :, column] for part in parts)
+        by_token = query.transpose(0, 1).unflatten(1, (-1, group))  # [tokens, kv_heads, group, d]
+        in_lanes = by_token[padded].transpose(1, 2).flatten(2, 3)
+        stored = keys[self.lanes, :, : self.width], values[self.lanes, :, : self.width]
+        parts = attention.within_trees(in_lanes, *stored, hidden)
+        own, own_mass = (part.unflatten(2, (-1, group))[row, :, column] for part in parts)
         end = 0
         for trunk, count in self.trunks:
             span = slice(end, end := end + count)
             if trunk.length:
-                parts = attend(query[:, span].reshape(1, kv_heads, -1, d), *trunk.layers[layer])
-                shared, shared_mass = (part.view(heads, count, -1).transpose(0, 1) for part in parts)
-                own[span].lerp_(shared, (shared_mass - own_mass[span]).sigmoid().to(own.dtype))
-        return own
+                parts = attention.to_trunk(by_token[span].transpose(0, 1).flatten(1, 2), *trunk.layers[layer])
+                shared, shared_mass = (part.unflatten(1, (-1, group)).transpose(0, 1) for part in parts)
+                share = (shared_mass - own_mass[span]).sigmoid()[..., None]
+                own[span].lerp_(shared.to(own.dtype), share.to(own.dtype))
+        return own.flatten(1, 2).to(query.dtype)
 
 
 def tree_attention(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, *, scaling: float, tree_pass: Pass, **_: Any
+    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, *, scaling: float, tree_pass: Pass, **more: Any
 ) -> tuple[Tensor, None]:
+    if any(more.get(name) is not None for name in ("sliding_window", "softcap", "s_aux")):
+        raise NotImplementedError("the tree has plain softmax attention only")
     return tree_pass.attention(module.layer_idx, query[0] * scaling, key[0], value[0])[None], None
 
 
@@ -157,8 +160,7 @@ class Forest:
         for tree in self.trees:
             tree.computed = len(tree.tokens)
         size = math.ceil(len(new) / math.ceil(len(new) / self.pass_tokens))
-        device = self.model.get_input_embeddings().weight.device
-        device = torch.device("cpu") if device.type == "meta" else device  # offloaded weights
+        device = input_device(self.model)
         for start in range(0, len(new), size):
             nodes = new[start : start + size]
             kept = {i: leaf for i, (lane, node) in enumerate(nodes) if (leaf := (self.trees[lane], node)) in wanted}

@@ -15,13 +15,19 @@ from scipy.stats import chisquare
 
 from neon import UserError
 from neon.lm.completion import Prompt, Request, first_line
-from neon.lm.local import memory, prepack, tree, trunks
+from neon.lm.local import kernels, memory, tree, trunks
+from neon.lm.local.loading import Build, Loaded
 from neon.lm.local.model import LocalModel
 from neon.lm.local.sampling import Sample, advance, nucleus
 
 SHARED = "Incorrect statement: He drinks apple.\nCorrect statement: He drinks milk.\nIncorrect statement:"
 STATEMENTS = ["Hi.", "A horse is not a cow.", "A horse is not a dog.", " ".join(["The man plays the violin"] * 12)]
 PROMPTS = [Prompt(f"{SHARED} {statement}\nCorrect statement:", SHARED) for statement in STATEMENTS]
+OFF_THE_TREE = ("sliding", "alibi", "convolving")
+
+
+def load(name, *how, **more):
+    return LocalModel(Build(name, *how, **more))
 
 
 def stock(folder, **options):
@@ -41,11 +47,11 @@ def greedy(local, prompts=PROMPTS):
 
 
 @pytest.mark.parametrize(
-    "kind", ["opt", "opt-projected", "gpt2", "llama", "qwen2", "qwen3", "mistral", "sliding", "alibi"]
+    "kind", ["opt", "opt-projected", "gpt2", "llama", "qwen2", "qwen3", "mistral", "smollm3", "olmo2", *OFF_THE_TREE]
 )
 def test_greedy_text_is_generates_alone_and_in_a_batch(tiny, kind):
-    local, model = LocalModel(tiny(kind)), stock(tiny(kind))
-    assert tree.supports(local.config) == (kind not in ("sliding", "alibi"))
+    local, model = load(tiny(kind)), stock(tiny(kind))
+    assert tree.runs(local.model) == (kind not in OFF_THE_TREE)
     expected = [generated(model, local, prompt) for prompt in PROMPTS]
     assert all(expected)
     assert len(set(expected)) > 1
@@ -60,22 +66,23 @@ def test_a_model_split_by_a_device_map(tiny, kind, tmp_path, monkeypatch):
     model = stock(tiny(kind))
     places = {f"model.decoder.{name}": "cpu" for name, _ in model.model.decoder.named_children() if name != "layers"}
     places |= {"model.decoder.layers.0": "cpu", "model.decoder.layers.1": "disk", "lm_head": "cpu"}
-    load = tf.AutoModelForCausalLM.from_pretrained
+    pretrained = tf.AutoModelForCausalLM.from_pretrained
     monkeypatch.setattr(
-        tf.AutoModelForCausalLM, "from_pretrained", lambda *a, **k: load(*a, **k, offload_folder=tmp_path)
+        tf.AutoModelForCausalLM, "from_pretrained", lambda *a, **k: pretrained(*a, **k, offload_folder=tmp_path)
     )
-    local = LocalModel(tiny(kind), device_map=places)
+    local = load(tiny(kind), device_map=places)
     assert greedy(local) == [generated(model, local, prompt) for prompt in PROMPTS]
     assert local.model.model.decoder.layers[1].fc1.weight.is_meta
 
 
 @pytest.mark.parametrize(("quantize", "layer"), [("8bit", "Linear8bitLt"), ("4bit", "Linear4bit")])
-def test_quantized_weights_run_in_the_tree(tiny, quantize, layer):
-    local = LocalModel(tiny("opt"), quantize)
+def test_bitsandbytes_weights_run_in_the_tree(tiny, quantize, layer):
+    local = load(tiny("opt"), quantize, device_map={"": "cpu"})  # with a device map, it is bitsandbytes as on a GPU
     texts = greedy(local)
     weights = local.model.model.decoder.layers[0].fc1
     assert (type(weights).__name__, weights.weight.element_size()) == (layer, 1)
     assert all(texts)
+    assert tree.runs(local.model)
     if quantize == "4bit":  # 8-bit picks its outliers for each batch, so it has no exact oracle
         model = stock(tiny("opt"), quantization_config=local.model.config.quantization_config)
         assert texts == [generated(model, local, prompt) for prompt in PROMPTS]
@@ -83,7 +90,7 @@ def test_quantized_weights_run_in_the_tree(tiny, quantize, layer):
 
 @pytest.fixture(scope="module")
 def llama(tiny):
-    return LocalModel(tiny("llama")), stock(tiny("llama"))
+    return load(tiny("llama")), stock(tiny("llama"))
 
 
 TOKENS = st.lists(st.integers(5, 8), min_size=1, max_size=6)
@@ -111,8 +118,8 @@ def test_any_forest_scores_as_plain_passes_do(llama, rows, pass_tokens, brief):
 def test_samples_are_the_same_through_the_tree_and_through_generate(llama):
     local, model = llama
     requests = [Request(prompt, 3 + 6 * i, (1, 2, 3, None), 0.7) for i, prompt in enumerate(PROMPTS)]
-    plain = LocalModel(local.name)
-    plain.model = model
+    plain = load(local.name)
+    plain.packed = Loaded(model, "")
     for request, completions in zip(requests, local.complete(requests), strict=True):
         expected = [sample.completion() for sample in plain.generate(plain.job(request.prompt, 0, request))]
         assert [c.text for c in completions] == [c.text for c in expected]
@@ -122,7 +129,7 @@ def test_samples_are_the_same_through_the_tree_and_through_generate(llama):
 @pytest.mark.parametrize("kind", ["opt", "gpt2", "llama"])
 def test_sampling_distribution_is_generates(tiny, kind):
     """First tokens, and second tokens after the likeliest first, against the scores that `generate` samples from."""
-    local, model = LocalModel(tiny(kind)), stock(tiny(kind))
+    local, model = load(tiny(kind)), stock(tiny(kind))
     request = Request(PROMPTS[1], 2, tuple(range(2000)), temperature=0.8, top_p=0.8)
     [samples] = local.in_forests([local.job(request.prompt, 900, request)], local.decode)
     before = []
@@ -179,19 +186,19 @@ def test_a_model_that_wants_to_say_nothing_must_answer(llama):
 
 
 def test_special_tokens_in_text_stay_text(tiny):
-    tokens = LocalModel(tiny("opt")).encode("He said </s> and <|im_end|>.")
+    tokens = load(tiny("opt")).encode("He said </s> and <|im_end|>.")
     assert [token for token in tokens if token < 5] == [2] == list(tokens[:1])
 
 
 def test_logits_that_are_not_finite_name_the_remedy(tiny):
-    local = LocalModel(tiny("opt"), dtype="float16")
+    local = load(tiny("opt"), dtype="float16", device_map={"": "cpu"})
     local.model.model.decoder.layers[0].fc1.weight.data.mul_(60000)
     with pytest.raises(UserError, match="--dtype"):
         greedy(local)
 
 
 def test_running_out_of_memory_halves_the_batch(tiny, monkeypatch):
-    local = LocalModel(tiny("opt"))
+    local = load(tiny("opt"))
     expected, grow, sizes = greedy(local), tree.Forest.grow, []
 
     def cramped(forest, wanted):
@@ -214,21 +221,9 @@ def test_a_model_that_cannot_fit_is_refused_without_its_weights(tiny, tmp_path, 
     tf.OPTConfig(hidden_size=5120, ffn_dim=20480, num_hidden_layers=40, num_attention_heads=40).save_pretrained(
         tmp_path
     )
-    monkeypatch.setattr(memory, "room", lambda: [10e9])
+    monkeypatch.setattr(memory, "room", lambda _: [10e9])
     with pytest.raises(UserError, match=r"needs 51\.4 GB .* Use --quantize 4bit \(7\.7 GB\)"):
-        greedy(LocalModel(str(tmp_path), dtype="float32"))
-
-
-@pytest.mark.skipif(not prepack.available(), reason="needs an x86 CPU with AVX2")
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
-@pytest.mark.parametrize("scale", [1e-5, 1.0])
-@pytest.mark.parametrize("layer", [prepack.PackedLinear, prepack.WideningLinear])
-def test_packed_and_widening_layers_compute_in_float32(dtype, scale, layer, monkeypatch):
-    monkeypatch.setattr(prepack.WideningLinear, "ROOM", torch.empty(1200))  # three pieces, the last one shorter
-    torch.manual_seed(0)
-    weight, bias, x = (torch.randn(50, 70) * scale).to(dtype), torch.randn(50) * scale, torch.randn(2, 9, 70)
-    expected = torch.nn.functional.linear(x, weight.float(), bias)
-    torch.testing.assert_close(layer(weight, bias)(x), expected, rtol=0, atol=1e-5 * scale + 5e-7)
+        greedy(load(str(tmp_path), dtype="float32"))
 
 
 def test_truncation_saved_with_a_tokenizer_is_not_applied(tiny, tmp_path):
@@ -236,22 +231,22 @@ def test_truncation_saved_with_a_tokenizer_is_not_applied(tiny, tmp_path):
     tokenizer("a", truncation=True, max_length=4)
     tokenizer.save_pretrained(tmp_path)
     tf.AutoConfig.from_pretrained(tiny("gpt2")).save_pretrained(tmp_path)
-    assert LocalModel(str(tmp_path)).encode(SHARED) == LocalModel(tiny("gpt2")).encode(SHARED)
+    assert load(str(tmp_path)).encode(SHARED) == load(tiny("gpt2")).encode(SHARED)
 
 
-@pytest.mark.skipif(not prepack.available(), reason="needs an x86 CPU with AVX2")
+@pytest.mark.skipif(not kernels.available(), reason="needs an x86 CPU with AVX2")
 def test_one_statement_packs_no_weights_once_its_trunks_are_on_disk(cli, tiny, tmp_path, monkeypatch):
     monkeypatch.setattr(trunks, "WORTH_KEEPING", 0)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    argv = ["phase2_explain", "--text", "Fish knit.", "--model", tiny("llama"), "--shots", 2]
-    monkeypatch.setattr("neon.lm.local.model.local_model", LocalModel)
+    argv = ["phase2_explain", "--text", "Fish knit.", "--model", tiny("llama"), "--shots", 2, "--quantize", "none"]
+    monkeypatch.setattr("neon.lm.local.model.local_model", load)
     first = cli(*argv)
-    monkeypatch.setattr(prepack.PackedLinear, "__init__", None)
+    monkeypatch.setattr(kernels.PackedLinear, "__init__", None)
     assert cli(*argv) == first
 
 
 def test_more_samples_than_there_is_room_for_are_drawn_in_parts(tiny, monkeypatch):
-    local, request = LocalModel(tiny("llama")), Request(PROMPTS[1], 11, tuple(range(25)))
+    local, request = load(tiny("llama")), Request(PROMPTS[1], 11, tuple(range(25)))
     expected, storage, held = local.complete([request])[0], tree.Forest.storage, []
 
     def measured(forest, layer, like):
@@ -277,29 +272,29 @@ def test_a_cached_model_loads_without_a_network(tiny, tmp_path):
 
 def test_a_trunk_from_disk_gives_the_same_completions(tiny, tmp_path, monkeypatch):
     requests = [Request(prompt, 8, (None, 1)) for prompt in PROMPTS]
-    expected = {kind: LocalModel(tiny(kind)).complete(requests) for kind in ("llama", "qwen2")}
+    expected = {kind: load(tiny(kind)).complete(requests) for kind in ("llama", "qwen2")}
     grow, grown = tree.grow_trunk, []
     monkeypatch.setattr(tree, "grow_trunk", lambda *arguments: grown.append(1) or grow(*arguments))
     monkeypatch.setattr(trunks, "WORTH_KEEPING", 0)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     for kind in ("llama", "qwen2", "llama", "qwen2"):
-        assert LocalModel(tiny(kind)).complete(requests) == expected[kind]
+        assert load(tiny(kind)).complete(requests) == expected[kind]
     files = list(tmp_path.rglob("*.pt"))
     assert len(grown) == len(files) == 2
 
     monkeypatch.setattr(trunks, "LIMIT", 2.5 * files[0].stat().st_size)
-    greedy(LocalModel(tiny("qwen3")))
+    greedy(load(tiny("qwen3")))
     assert len(list(tmp_path.rglob("*.pt"))) == 2
     for path in tmp_path.rglob("*.pt"):
         whole, middle = path.read_bytes(), path.stat().st_size // 4
         path.write_bytes(whole[:middle] + b"\x7f" * 400 + whole[middle + 400 :])
-    assert LocalModel(tiny("qwen2")).complete(requests) == expected["qwen2"]
+    assert load(tiny("qwen2")).complete(requests) == expected["qwen2"]
     monkeypatch.setenv("XDG_CACHE_HOME", str(ROOT / "LICENSE"))  # no folder can be made there
-    assert LocalModel(tiny("qwen2")).complete(requests) == expected["qwen2"]
+    assert load(tiny("qwen2")).complete(requests) == expected["qwen2"]
 
 
 def test_one_long_row_does_not_pad_the_short_ones(tiny, monkeypatch):
-    local, storage, held = LocalModel(tiny("llama")), tree.Forest.storage, {}
+    local, storage, held = load(tiny("llama")), tree.Forest.storage, {}
 
     def measured(forest, layer, like):
         keys, values = storage(forest, layer, like)
@@ -321,3 +316,24 @@ def test_a_file_cut_short_is_one_line(cli, tiny, tmp_path, name):
     path = shutil.copytree(tiny("llama"), tmp_path / "model") / name
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     assert "cannot be loaded" in cli.error("explain", "--text", "Fish knit.", "--model", path.parent)
+
+
+@given(st.integers(0, 11), st.sampled_from([(None,), (None, 1), (1, 2, 3)]), st.integers(3, 60))
+def test_a_draft_changes_no_answer(llama, cut, seeds, pass_tokens):
+    local, _ = llama
+    [expected] = local.complete([Request(PROMPTS[1], 12, seeds)])
+    local.pass_tokens = pass_tokens
+    [found] = local.complete(
+        [Request(PROMPTS[1], 12, seeds, draft=f" {expected[0].text[:cut]} cow {expected[0].text}")]
+    )
+    local.pass_tokens = 512
+    assert [each.text for each in found] == [each.text for each in expected]
+
+
+def test_a_right_draft_saves_steps(llama, monkeypatch):
+    (local, _), request, grow, steps = llama, Request(PROMPTS[1], 12), tree.Forest.grow, []
+    [[sample]] = local.in_forests([local.job(request.prompt, 12, request)], local.decode)
+    monkeypatch.setattr(local, "encode_continuation", lambda _: sample.tokens)
+    monkeypatch.setattr(tree.Forest, "grow", lambda *arguments: steps.append(1) or grow(*arguments))
+    assert local.complete([Request(PROMPTS[1], 12, draft="right")])[0][0].text == sample.text
+    assert (len(sample.tokens), len(steps)) == (12, 2)

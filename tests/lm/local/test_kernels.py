@@ -1,0 +1,146 @@
+"""The CPU's kernels against float32, and a row's bits against its neighbours."""
+
+import functools
+import os
+import random
+import subprocess
+import sys
+
+import pytest
+import torch
+from conftest import EXAMPLES, ROOT, meta, read
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks.precision import AVX2
+from neon.lm.completion import Prompt, Request
+from neon.lm.local import attention, converted, int8, kernels
+from neon.lm.local.loading import Build
+from neon.lm.local.model import LocalModel
+
+pytestmark = pytest.mark.skipif(not kernels.available(), reason="needs an x86 CPU with AVX2")
+SHARED = "Incorrect statement: He drinks apple.\nCorrect statement: He drinks milk.\nIncorrect statement:"
+STATEMENTS = [row["statement"] for name in ("test", "train") for row in read(EXAMPLES / f"comve/{name}.jsonl")]
+REQUESTS = [Request(Prompt(f"{SHARED} {text}", SHARED), 8, (None, 1)) for text in [*STATEMENTS, "So long. " * 30]]
+
+
+def error(found, expected):
+    return ((found - expected).norm() / expected.norm()).item()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("scale", [1e-5, 1.0])
+@pytest.mark.parametrize("layer", [kernels.PackedLinear, kernels.WideningLinear])
+def test_packed_and_widening_layers_compute_in_float32(dtype, scale, layer, monkeypatch):
+    monkeypatch.setattr(kernels.WideningLinear, "ROOM", torch.empty(1200))  # three pieces, the last one shorter
+    torch.manual_seed(0)
+    weight, bias, x = (torch.randn(50, 70) * scale).to(dtype), torch.randn(50) * scale, torch.randn(2, 9, 70)
+    expected = torch.nn.functional.linear(x, weight.float(), bias)
+    torch.testing.assert_close(layer(weight, bias)(x), expected, rtol=0, atol=1e-5 * scale + 5e-7)
+
+
+@given(st.sampled_from([64, 96, 1024, 1100]), st.integers(1, 70), st.integers(1, 40))
+def test_8_bits_are_within_two_percent_though_inputs_have_outliers(inputs, outputs, tokens):
+    torch.manual_seed(0)
+    weight, x = torch.randn(outputs + 32, inputs).bfloat16(), torch.randn(tokens, inputs)
+    x[:, 5] *= 100 if inputs % 64 == 0 else 1
+    bias = torch.randn(len(weight))
+    expected = torch.nn.functional.linear(x, weight.float(), bias)
+    assert error(int8.Int8Linear(int8.pack(weight), bias)(x), expected) < 0.02
+
+
+def test_turning_keeps_the_small_inputs_beside_an_outlier():
+    torch.manual_seed(0)
+    weight, x = torch.randn(64, 1024), torch.randn(8, 1024)
+    weight[:, 5], x[:, 5] = 0, 40  # one scale for all, without turning, gives an error of 9%
+    assert error(int8.Int8Linear(int8.pack(weight), None)(x), x @ weight.T) < 0.03
+
+
+def test_zeros_stay_zeros_and_nan_stays_nan():
+    layer = int8.Int8Linear(int8.pack(torch.randn(8, 64)), None)
+    zeros, broken = layer(torch.stack([torch.zeros(64), torch.full([64], torch.nan)]))
+    assert (zeros.abs().max(), broken.isnan().all()) == (0, True)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("how", [{"quantize": "8bit"}, {"dtype": "bfloat16"}], ids=["int8", "bfloat16"])
+@pytest.mark.parametrize("kind", ["wide", "opt", "gpt2"])
+def test_a_rows_bits_do_not_depend_on_its_neighbours(tiny, kind, how, threads, request):
+    request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(threads)
+    local, rng = LocalModel(Build(tiny(kind), **how)), random.Random(0)
+    if local.precision.startswith("float32"):
+        pytest.skip("this CPU has no bfloat16, so nothing is rounded")
+    together = local.complete(REQUESTS)
+    for count in (1, 2, 7):
+        some = rng.sample(range(len(REQUESTS)), count)
+        assert local.complete([REQUESTS[i] for i in some]) == [together[i] for i in some]
+
+
+@pytest.mark.parametrize("kind", ["wide", "opt-projected", "gpt2"])
+@pytest.mark.parametrize("how", [{"quantize": "8bit"}, {"dtype": "bfloat16"}], ids=["int8", "bfloat16"])
+def test_a_model_in_few_bits_scores_nearly_as_in_float32(tiny, kind, how):
+    queries = [(Prompt(SHARED), [f" {text}" for text in STATEMENTS[:8]])]
+    exact, fast = (LocalModel(Build(tiny(kind), **each)).score(queries)[0] for each in ({}, how))
+    exact, fast = (torch.tensor([logprob for text in each for logprob in text]) for each in (exact, fast))
+    assert (fast - exact).std() < 0.15 * exact.std()
+
+
+@pytest.mark.slow
+def test_all_of_this_holds_on_avx2():
+    picked = ["-k", "not holds_on_avx2 and not bfloat16 and not opt and not gpt2", "-p", "no:cacheprovider"]
+    subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", __file__, *picked], cwd=ROOT, env=os.environ | AVX2, check=True
+    )
+
+
+def test_a_cpu_without_the_kernels_gives_float32s_text(tiny, monkeypatch):
+    expected = LocalModel(Build(tiny("llama"))).complete(REQUESTS[:4])
+    monkeypatch.setattr(kernels, "available", lambda: False)
+    monkeypatch.setattr(kernels, "onednn_linear", None)
+    local = LocalModel(Build(tiny("llama"), "8bit"))
+    assert [[c.text for c in each] for each in local.complete(REQUESTS[:4])] == [[c.text for c in e] for e in expected]
+    assert local.precision == "float32 on cpu"
+
+
+def test_converted_weights_are_kept_and_a_damaged_copy_is_made_again(tiny, tmp_path, monkeypatch):
+    def answers():
+        return LocalModel(Build(tiny("llama"), "8bit")).complete(REQUESTS[:3])
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    expected, convert, conversions = answers(), converted.convert, []
+    monkeypatch.setattr(converted, "convert", lambda *arguments: conversions.append(1) or convert(*arguments))
+    assert (answers(), len(conversions)) == (expected, 0)
+    for count, ending in enumerate(("int8", "index"), 1):
+        [path] = tmp_path.rglob(f"*.{ending}")
+        path.write_bytes(bytes(100) + path.read_bytes()[100:])
+        assert (answers(), len(conversions)) == (expected, count)
+
+    monkeypatch.setattr(converted, "LIMIT", 1)
+    LocalModel(Build(tiny("qwen2"), "8bit")).complete(REQUESTS[:1])
+    assert len({path.name.split(".")[0] for path in (tmp_path / "neon/weights").glob("*.*")}) == 1
+    monkeypatch.setenv("XDG_CACHE_HOME", str(ROOT / "LICENSE"))  # no folder can be made there
+    assert answers() == expected
+
+
+def test_the_recipe_picks_the_precision_and_the_provenance_names_it(cli, tiny, tmp_path):
+    def ran(*flags):
+        argv = ["--text", "Fish knit.", "--model", tiny("llama"), "--shots", 1, "--device", "cpu"]
+        cli("phase1_generate", *argv, *flags, "-o", tmp_path / "out.jsonl")
+        return meta(tmp_path / "out.jsonl")["precision"][0].split()[0]
+
+    assert [ran(), ran("--quantize", "none"), ran("--dtype", "float32")] == ["int8", "float32", "float32"]
+    assert [ran("--preset", "paper"), ran("--preset", "paper", "--quantize", "8bit")] == ["float32", "int8"]
+    assert ran("--dtype", "bfloat16") == ("bfloat16" if kernels.has("avx512_bf16", "amx_bf16") else "float32")
+    assert "dtype was float32 and is bfloat16" in cli.stderr
+    if not torch.cuda.is_available():
+        assert "finds no CUDA GPU" in cli.error("explain", "--text", "a", "--model", tiny("llama"), "--device", "cuda")
+
+
+def test_attention_in_16_bits_keeps_large_scores_in_float32():
+    torch.manual_seed(0)
+    query, key, value = (torch.randn(1, 2, 9, 16).bfloat16() for _ in range(3))
+    query[..., 0], key[..., 0] = 30, 30  # every score is near 900, where bfloat16 counts in fours
+    expected = attention.attend(query.double(), key.double(), value.double())
+    for found, wanted in zip(attention.attend_plainly(query, key, value), expected, strict=True):
+        assert error(found, wanted) < 0.01
