@@ -49,6 +49,7 @@ class Settings(RowSettings):
     chains: int = setting(5, "How many chains to run for a row.", within=(1, 100))
     steps: int = setting(25, "How many steps a chain takes.", within=(1, 5000))
     seed: int = setting(0, "Decides every random draw.")
+    quantize: Literal["none", "8bit"] = setting("none", "The precision of both models' linear layers on a CPU.")
 
     @classmethod
     def defaults(cls, given: Given) -> "Settings":
@@ -176,7 +177,8 @@ def best(source: Source, visited: dict[State, float], count: int) -> list[str]:
 def instantiate(rows: list[Row], settings: Settings) -> list[Result]:
     from neon.lm.local.edit_scores import EditScorer
 
-    scorer, sources = EditScorer(settings.mlm, settings.lm), [Source.of(row) for row in rows]
+    quantize = None if settings.quantize == "none" else settings.quantize
+    scorer, sources = EditScorer(settings.mlm, settings.lm, quantize), [Source.of(row) for row in rows]
     chains = [
         (source, chain(source, settings.steps, seed))
         for row, source in zip(rows, sources, strict=True)

@@ -1,4 +1,4 @@
-"""Section 3.2: score explanations against their rows' references.
+"""Section 3.2: score explanations against their rows' references, and verdicts against their labels.
 
     python evaluate.py neon.jsonl original.jsonl
     python evaluate.py neon.jsonl --metrics bleu,rouge_l --json --per-row scored.jsonl
@@ -9,21 +9,21 @@ table: a system must beat them to have shown anything. Later files are tested ag
 
 import argparse
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from neon import UserError
 from neon.data.files import json_line, name_of
-from neon.data.reading import read_rows
-from neon.data.rows import Row, in_fixed_order, same_rows
+from neon.data.reading import read_rows, rows_from
+from neon.data.rows import Row, in_fixed_order, label_of, same_rows
 from neon.running import cli, flags
 from neon.running.inputs import POSITIVE
 from neon.running.journal import Journal, journal_for
 from neon.running.output import STANDARD_INPUT, check_output, refuse_to_replace, write_rows
 from neon.scoring.bootstrap import RESAMPLES, Estimate, estimate
 from neon.scoring.items import CONTROLS, Statistics, item
-from neon.scoring.metrics import METRICS, PY_ROUGE, Metric, signature, statistics
+from neon.scoring.metrics import METRICS, OF_EXPLANATIONS, PY_ROUGE, Metric, signature, statistics
 from neon.settings import BaseSettings, option, setting
 
 Files = dict[str, list[Row]]  # by name
@@ -41,7 +41,9 @@ def metric_list(text: str) -> tuple[str, ...]:
 @dataclass(frozen=True, kw_only=True)
 class Settings(BaseSettings):
     files: tuple[Path, ...] = option((), "Rows with `explanation`, else standard input.", positional=True)
-    metrics: tuple[str, ...] = setting(tuple(METRICS), f"Some of {','.join(METRICS)}.", parse=metric_list)
+    metrics: tuple[str, ...] = setting(
+        (), f"Some of {','.join(METRICS)}. The default is all that apply.", parse=metric_list
+    )
     json: bool = option(False, "Print one JSON object for each file.")
     per_row: Path | None = option(None, "Write the rows with their `scores`, resumably.", metavar="FILE")
     unpaired: bool = option(False, "Make no paired tests, so that files may hold different rows.")
@@ -55,11 +57,31 @@ class Settings(BaseSettings):
 
     @property
     def needed_fields(self) -> list[str]:
-        return list(dict.fromkeys(field for metric in self.chosen.values() for field in metric.needs))
+        return list(dict.fromkeys(field for name in self.metrics for field in METRICS[name].needs)) or ["explanation"]
 
     @property
     def signature(self) -> str:
         return f"{signature(self.chosen.values())}|bootstrap:{RESAMPLES},seed{self.seed}"
+
+
+def applicable(files: Files) -> tuple[str, ...]:
+    """The metrics of verdicts where every row has a label and some a verdict, and the others unless references lack."""
+    rows = [row for own in files.values() for row in own]
+    labelled = all(label_of(row) is not None for row in rows)
+    names = [name for name, metric in METRICS.items() if labelled and not metric.of_explanations]
+    names = [name for name in names if any(row.get(METRICS[name].needs[-1]) is not None for row in rows)]
+    if len({label_of(row) for row in rows}) < 2 and "auc" in names:
+        names.remove("auc")
+    return tuple(names) if names and not any(row.get("references") for row in rows) else (*OF_EXPLANATIONS, *names)
+
+
+def with_metrics(files: Files, settings: Settings) -> Settings:
+    """Without a choice of metrics, those that apply. Every row must then have what they need."""
+    settings = replace(settings, metrics=settings.metrics or applicable(files))
+    checked = {name: rows_from(name, rows, need=settings.needed_fields) for name, rows in files.items()}
+    if "auc" in settings.metrics and any(len(set(map(label_of, rows))) < 2 for rows in checked.values()):
+        raise UserError("auc needs rows of both labels, true and false")
+    return settings
 
 
 def aligned(files: Files, settings: Settings) -> Files:
@@ -73,17 +95,20 @@ def aligned(files: Files, settings: Settings) -> Files:
 
 def score(files: Files, settings: Settings, journal: Journal) -> dict[tuple[str, str | None], Tables]:
     """The per-row statistics of each (file, None), and of each (file, control)."""
-    systems = {
-        (name, control): [item(row, control) for row in rows]
-        for name, rows in files.items()
-        for control in (None, *CONTROLS)
-    }
-    tables = {name: statistics(metric, list(systems.values()), journal) for name, metric in settings.chosen.items()}
-    return {system: {name: each[i] for name, each in tables.items()} for i, system in enumerate(systems)}
+    tables: dict[tuple[str, str | None], Tables] = {(file, each): {} for file in files for each in (None, *CONTROLS)}
+    for name, metric in settings.chosen.items():
+        systems = {
+            (file, control): [item(row, control) if control else metric.sees(row) for row in files[file]]
+            for file, control in tables
+            if metric.of_explanations or not control
+        }
+        for system, table in zip(systems, statistics(metric, list(systems.values()), journal), strict=True):
+            tables[system][name] = table
+    return tables
 
 
 def estimates(tables: Tables, settings: Settings) -> dict[str, Estimate]:
-    return {name: estimate([table], settings.chosen[name].pool, settings.seed) for name, table in tables.items()}
+    return {name: estimate([table], settings.chosen[name], settings.seed) for name, table in tables.items()}
 
 
 def figures(scores: dict[str, Estimate]) -> Summary:
@@ -106,7 +131,7 @@ def summarize(files: Files, tables: dict[tuple[str, str | None], Tables], settin
 
 
 def scores_by_id(rows: list[Row], tables: Tables, settings: Settings) -> dict[object, dict[str, float]]:
-    columns = {name: settings.chosen[name].of_each_row(table) for name, table in tables.items()}
+    columns = {name: settings.chosen[name].of_each_row(table) for name, table in tables.items() if name != "auc"}
     return {row["id"]: {name: round(column[i], 2) for name, column in columns.items()} for i, row in enumerate(rows)}
 
 
@@ -123,6 +148,7 @@ def with_scores(files: Files, scores: dict[str, dict[object, dict[str, float]]])
 
 def evaluate(files: Files, settings: Settings) -> list[Summary]:
     """A summary of each file. With `per_row`, the rows are written there with their `scores`."""
+    settings = with_metrics(files, settings)
     if settings.per_row:
         check_output(settings.per_row)
         if len(files) > 1 or settings.limit:
@@ -138,10 +164,14 @@ def evaluate(files: Files, settings: Settings) -> list[Summary]:
 
 
 def cells(scores: Summary, names: tuple[str, ...]) -> list[str]:
-    return ["{:.2f} [{:.1f}, {:.1f}]".format(scores[name], *scores["intervals"][name]) for name in names]
+    return [
+        "{:.2f} [{:.1f}, {:.1f}]".format(scores[name], *scores["intervals"][name]) if name in scores else ""
+        for name in names
+    ]
 
 
-def table(summaries: list[Summary], names: tuple[str, ...]) -> str:
+def table(summaries: list[Summary]) -> str:
+    names = tuple(summaries[0]["intervals"])
     lines = [["", "n", *(METRICS[name].title for name in names)]]
     for summary, following in zip(summaries, [*summaries[1:], {}], strict=True):
         empty = f" ({summary['empty']} empty)" if summary["empty"] else ""
@@ -149,7 +179,7 @@ def table(summaries: list[Summary], names: tuple[str, ...]) -> str:
         if paired := summary.get("paired"):
             tests = ["{difference:+.2f}, p={p:.3f}".format(**paired[name]) for name in names]
             lines.append(["  minus the first", "", *tests])
-        if summary["controls"] != following.get("controls"):
+        if summary["controls"] != following.get("controls") and set(names) & set(OF_EXPLANATIONS):
             for control, scores in summary["controls"].items():
                 lines.append([CONTROLS[control].title, str(summary["n"]), *cells(scores, names)])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
@@ -167,7 +197,7 @@ def main(argv: flags.Argv) -> None:
     if settings.json:
         sys.stdout.writelines(map(json_line, summaries))
     else:
-        print(f"{table(summaries, settings.metrics)}\n\n{settings.signature}")
+        print(f"{table(summaries)}\n\n{summaries[0]['signature']}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Explain why statements are wrong: both phases, with one load of the model.
+"""Say whether statements are true, correct them, and explain why: both phases, with one load of the model.
 
     python explain.py --text "He drinks apple." --text "The sun rises in the west."
     python explain.py statements.csv -o explained.jsonl
@@ -18,6 +18,7 @@ from neon.lm.backend import Backend, open_backend
 from neon.process import say
 from neon.running import cli, flags
 from neon.running.inputs import POSITIVE, input_rows, text_rows
+from neon.running.output import print_rows
 from neon.running.phases import Phase, run_phases
 from neon.scripts import phase1_generate, phase2_explain
 from neon.settings import Given, setting
@@ -46,6 +47,15 @@ def both_phases(given: Given, backend: Backend) -> list[Phase]:
     return [phase1_generate.phase(first, backend), phase2_explain.phase(second, backend)]
 
 
+def answer(text: str, given: Given, settings: Settings, backend: Backend) -> None:
+    from neon.running.display import as_it_is_written
+
+    rows = text_rows(replace(settings, text=(text,)))
+    with as_it_is_written() as backend.watcher:
+        rows = run_phases(both_phases(given, backend), rows, settings, printing=False)
+    print_rows(rows, settings.readable)
+
+
 def converse(given: Given, settings: Settings, backend: Backend) -> None:
     """Explain each line that is typed. The model stays loaded, and the prompt files are read anew for each."""
     with contextlib.suppress(ImportError):
@@ -61,7 +71,7 @@ def converse(given: Given, settings: Settings, backend: Backend) -> None:
             return
         try:
             if text.strip():
-                run_phases(both_phases(given, backend), text_rows(replace(settings, text=(text,))), settings)
+                answer(text, given, settings, backend)
         except UserError as error:
             cli.report(error)
         except KeyboardInterrupt:

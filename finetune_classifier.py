@@ -62,6 +62,7 @@ PAPER = TrainSettings(epochs=40, batch_size=160, learning_rate=1e-5, frozen=0.0)
 @dataclass(frozen=True, kw_only=True)
 class ScoreSettings(RowSettings):
     classifier: Path = option(None, "The folder that `train` wrote.", metavar="FOLDER", required=True)
+    quantize: Literal["none", "8bit"] = setting("none", "The precision of its linear layers on a CPU.")
 
 
 def pairs_in(path: Path, limit: int | None) -> list[Pair]:
@@ -72,13 +73,13 @@ def pairs_in(path: Path, limit: int | None) -> list[Pair]:
     raise UserError(f"{path}: no row's `correct` differs from its `statement`")
 
 
-def correctness(classifier: str, sentences: list[tuple[str, str]]) -> list[float]:
+def correctness(classifier: str, sentences: list[tuple[str, str]], quantize: str | None = None) -> list[float]:
     """The probability that each (premise, sentence) is correct."""
     from neon.lm.local.encoders import classify
     from neon.lm.local.training import MAX_LENGTH
 
     inputs = [(premise, sentence) if premise else (sentence,) for premise, sentence in sentences]
-    return classify(classifier, inputs, MAX_LENGTH).softmax(-1)[:, 1].tolist()
+    return classify(classifier, inputs, MAX_LENGTH, quantize).softmax(-1)[:, 1].tolist()
 
 
 def accuracy(classifier: str, pairs: list[Pair]) -> dict[str, float]:
@@ -165,17 +166,20 @@ def sentences_of(row: Row) -> list[tuple[str, str]]:
     return [(text_of(row)[0], tidy(sentence)) for sentence in row["instantiations"] + gold]
 
 
-def score(rows: list[Row], classifier: Path, filtering: bool) -> list[Result]:
+def score(rows: list[Row], settings: ScoreSettings, filtering: bool) -> list[Result]:
+    from neon.lm.local.encoders import classifier_precision
+
+    quantize = None if settings.quantize == "none" else settings.quantize
     distinct = list(dict.fromkeys(sentence for row in rows for sentence in sentences_of(row)))
-    known = dict(zip(distinct, correctness(str(classifier), distinct), strict=True))
-    results = []
+    known = dict(zip(distinct, correctness(str(settings.classifier), distinct, quantize), strict=True))
+    results, precision = [], classifier_precision(str(settings.classifier), quantize)
     for row in rows:
         hints, scores = row["instantiations"], [round(known[sentence], 4) for sentence in sentences_of(row)]
         kept = [i for i in range(len(hints)) if scores[i] >= 0.5 or not filtering]
         added: dict[str, Any] = {"instantiations": [hints[i] for i in kept], "correctness": [scores[i] for i in kept]}
         if len(scores) > len(hints):
             added["gold_correctness"] = scores[-1]
-        results.append(Result(row, added, {"rows with no instantiation left": not kept}, "float32"))
+        results.append(Result(row, added, {"rows with no instantiation left": not kept}, precision))
     return results
 
 
@@ -188,7 +192,7 @@ def stage(settings: ScoreSettings, action: str) -> Stage:
     return Stage(
         script=__file__,
         settings=settings,
-        compute=functools.partial(score, classifier=folder, filtering=action == "filter"),
+        compute=functools.partial(score, settings=settings, filtering=action == "filter"),
         key=lambda row: (action, sentences_of(row), row["instantiations"]),
         batch_size=64,
         models={"weights": weights | {"name": folder.name}},

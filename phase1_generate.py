@@ -4,7 +4,8 @@
     python phase1_generate.py data/comve/test.jsonl -o hints.jsonl --preset paper --demos data/comve/train.jsonl
 
 Adds `instantiations`, best first. The paper's method keeps all -n samples, likeliest first. The default drops those
-that copy the statement, repeat another or are still plainly false, so a row may get fewer, and puts the truest first.
+that copy the statement, repeat another or are still plainly false, and puts the truest first. It samples again for the
+rows that are left with none that the model believes.
 """
 
 from dataclasses import dataclass
@@ -20,15 +21,21 @@ from neon.prompting.templates import ROW_SLOTS, row_values
 from neon.running import cli, flags
 from neon.running.inputs import input_rows
 from neon.running.phases import Phase, PhaseSettings, degraded, run_phases
-from neon.settings import setting
+from neon.settings import Given, setting
 
-STILL_FALSE = -0.5  # log-odds of being true, below which an instantiation is dropped
+STILL_FALSE = 0.0  # log-odds of being true, below which an instantiation is dropped
+Ranked = list[tuple[Completion, float]]  # with their log-odds of being true
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(PhaseSettings):
-    n: int = setting(5, "How many instantiations to sample for a row.", within=(1, 100))
+    n: int = setting(1, "How many instantiations to write for a row.", within=(1, 100))
+    retries: int = setting(3, "How many more to sample for a row that has no true one.", within=(0, 100))
     fresh_demos: bool = setting(False, "Draw the demonstrations anew for each row, which is slow.")
+
+    @classmethod
+    def defaults(cls, given: Given) -> "Settings":
+        return cls(n=5) if "preset" in given else cls()
 
 
 def max_tokens(row: Row, settings: Settings) -> int:
@@ -38,12 +45,20 @@ def max_tokens(row: Row, settings: Settings) -> int:
     return settings.max_tokens or (papers if settings.preset else max(papers, as_long))
 
 
+def request(row: Row, settings: Settings, prompter: Prompter, seeds: Seeds) -> Request:
+    demos = prompter.for_row(row, "phase1", settings.template)
+    return prompter.request(row, row_values(row), demos, max_tokens(row, settings), seeds)
+
+
 def requests(row: Row, settings: Settings, prompter: Prompter) -> list[Request]:
     seeds: Seeds = seeds_for(row, settings.seed, settings.n)
-    if not settings.preset:
-        seeds = (None, *seeds[:-1])  # the greedy one is most often true
-    demos = prompter.for_row(row, "phase1", settings.template)
-    return [prompter.request(row, row_values(row), demos, max_tokens(row, settings), seeds)]
+    greedy_first = (None, *seeds[:-1])  # the greedy one is most often true
+    return [request(row, settings, prompter, seeds if settings.preset else greedy_first)]
+
+
+def retry(row: Row, settings: Settings, prompter: Prompter) -> Request:
+    unused_seeds = seeds_for(row, settings.seed, settings.n + settings.retries)[settings.n :]
+    return request(row, settings, prompter, unused_seeds)
 
 
 def useful(statement: str, completions: list[Completion]) -> list[Completion]:
@@ -55,23 +70,36 @@ def useful(statement: str, completions: list[Completion]) -> list[Completion]:
     return [completion for completion in distinct.values() if not completion.cut] or list(distinct.values())
 
 
-def truest_first(completions: list[Completion], odds: list[float]) -> list[Completion]:
+def truest_first(ranked: Ranked) -> list[Completion]:
     """The best one stays even if it seems false: it still shows where the model would edit."""
-    order = sorted(range(len(completions)), key=lambda i: -odds[i])
-    return [completions[i] for i in order if i == order[0] or odds[i] >= STILL_FALSE]
+    in_order = sorted(ranked, key=lambda pair: -pair[1])
+    return [sample for place, (sample, odds) in enumerate(in_order) if place == 0 or odds >= STILL_FALSE]
 
 
-def checked(rows: list[Row], samples: list[list[Completion]], prompter: Prompter) -> list[list[Completion]]:
-    """Each row's useful samples, as the model itself ranks their truth."""
-    candidates = [useful(row["statement"], own) for row, own in zip(rows, samples, strict=True)]
-    odds = truth.log_odds(prompter, rows, [[sample.text for sample in own] for own in candidates])
-    return list(map(truest_first, candidates, odds))
+def checked(rows: list[Row], sent: list[Request], prompter: Prompter) -> list[Ranked]:
+    """Each row's useful samples, with the model's own belief in each."""
+    samples = prompter.backend.complete(sent)
+    candidates = [useful(row["statement"], best_first(own)) for row, own in zip(rows, samples, strict=True)]
+    beliefs = truth.beliefs(prompter, rows, [[sample.text for sample in own] for own in candidates])
+    odds = ([belief.odds for belief in own] for own in beliefs)
+    return [list(zip(own, next(odds), strict=True)) for own in candidates]
+
+
+def believed(rows: list[Row], sent: list[Request], settings: Settings, prompter: Prompter) -> list[list[Completion]]:
+    ranked = checked(rows, sent, prompter)
+    failed = [i for i, own in enumerate(ranked) if settings.retries and all(odds < STILL_FALSE for _, odds in own)]
+    again = checked([rows[i] for i in failed], [retry(rows[i], settings, prompter) for i in failed], prompter)
+    for i, more in zip(failed, again, strict=True):
+        ranked[i] += more
+    return [truest_first(own)[: settings.n] for own in ranked]
 
 
 def instantiate(rows: list[Row], settings: Settings, prompter: Prompter) -> list[Result]:
     sent = [request for row in rows for request in requests(row, settings, prompter)]
-    samples = [best_first(own) for own in prompter.backend.complete(sent)]
-    kept = samples if settings.preset else checked(rows, samples, prompter)
+    if settings.preset:
+        kept = list(map(best_first, prompter.backend.complete(sent)))
+    else:
+        kept = believed(rows, sent, settings, prompter)
     precision = prompter.backend.precision
     return [
         Result(row, {"instantiations": [sample.text for sample in own]}, degraded(request, own), precision)
@@ -82,7 +110,7 @@ def instantiate(rows: list[Row], settings: Settings, prompter: Prompter) -> list
 def key(row: Row, settings: Settings, prompter: Prompter) -> object:
     used = [prompter.for_row(row, "phase1", settings.template)]
     if not settings.preset:
-        used.append(truth.check_prompt(prompter, row))
+        used.append(prompter.for_row(row, "check"))
     return max_tokens(row, settings), prompt_key(row, used)
 
 

@@ -4,32 +4,34 @@
     python phase2_explain.py hints.jsonl -o neon.jsonl --preset paper
 
 Adds `conflict` (the words where the statement goes wrong), `explanation` and the `prompt` that gave it. With --preset
-paper or --template, a row gets one prompt with five hints, and one greedy answer. The default pools answers written
-without hints and one for each hint, and picks the best. Without the preset, `seems_true` flags a statement that the
-model believes, and its explanation is hedged.
+paper, every statement is taken to be false, and gets one prompt with five hints and one greedy answer.
+
+The default first reaches a verdict (`p_true`, `seems_true`), and a `correction` for a false statement. It then explains
+that verdict. A reason that fails its check is written again, and the explanation is null if none passes.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from neon import UserError
-from neon.data.rows import Result, Row, tidy
-from neon.data.words import FUNCTION_WORDS, WORD, changed, content, new_words, words
+from neon.data.rows import Result, Row, text_of, tidy
+from neon.data.words import FUNCTION_WORDS, WORD, changed, content, new_words, quick_stemmer, words
 from neon.lm.backend import Backend, open_backend
 from neon.lm.completion import GREEDY, Completion, Request, Seeds, seeds_for
 from neon.prompting import truth
+from neon.prompting.calibration import UNFITTED
 from neon.prompting.demonstrations import Demonstrations
 from neon.prompting.prompter import Prompter, prompt_key
-from neon.prompting.tasks import task_of
 from neon.prompting.templates import HINT_SLOTS, ROW_SLOTS, row_values
 from neon.running import cli, flags
 from neon.running.inputs import POSITIVE, input_rows
 from neon.running.phases import Phase, PhaseSettings, degraded, run_phases, warm_up_while_waiting
 from neon.settings import Given, setting
 
-HEDGE = "Possibly true. If not: "
+BELIEVED = 0.0  # the log-odds of being true that a correction or a reason must pass
 CONFLICT_SHARE = 0.45  # of a statement's words, at most
 FAINT_VOTE = 0.1  # of the top vote: below it, a word only went along in one long rewrite
 FUNCTION_WORD_VOTE = 0.3  # "a" often changes only because the next word does
@@ -38,30 +40,35 @@ FUNCTION_WORD_VOTE = 0.3  # "a" often changes only because the next word does
 @dataclass(frozen=True, kw_only=True)
 class Settings(PhaseSettings):
     n: int = setting(1, "How many instantiations to use as hints: 0 is the paper's Original, and 1 its Top-1.")
-    samples: int = setting(3, "How many sampled answers join the pool.", within=(0, 100))
+    assume_false: bool = setting(False, "Explain every statement as false, and reach no verdict.")
+    samples: int = setting(3, "How many reasons to sample for a row whose first one fails.", within=(0, 100))
     temperature: float = setting(0.8, "0 is greedy.", metavar="T")
-    max_tokens: int = setting(30, "The longest answer.", within=POSITIVE)
+    max_tokens: int = setting(40, "The longest answer.", within=POSITIVE)
 
     @classmethod
     def defaults(cls, given: Given) -> "Settings":
         if "preset" in given:
             return PAPER
-        return replace(PAPER, preset=None) if "template" in given else cls()
+        return replace(PAPER, preset=None, assume_false=False) if "template" in given else cls()
 
     @property
-    def pooled(self) -> bool:
+    def checked(self) -> bool:
+        """Whether reasons are checked. A row that gets one prompt keeps its one answer."""
         return not (self.preset or self.template)
 
 
-PAPER = Settings(preset="paper", n=5, temperature=0.0)
+PAPER = Settings(preset="paper", n=5, assume_false=True, temperature=0.0, max_tokens=30)
 
 
-class Draft(NamedTuple):
-    """One prompt of a row, and the answers to draw from it."""
+class Verdict(NamedTuple):
+    p_true: float | None = None
+    seems_true: bool | None = None
+    correction: str | None = None
 
-    demos: Demonstrations
-    hints: list[str]
-    seeds: Seeds
+
+class Answer(NamedTuple):
+    request: Request
+    completion: Completion
 
 
 def instantiations(row: Row, settings: Settings) -> list[str]:
@@ -82,79 +89,154 @@ def conflict(statement: str, variants: Sequence[str]) -> list[str]:
     return [typed[i] for i in sorted(ranked[:most])]
 
 
-def drafts(row: Row, settings: Settings, prompter: Prompter) -> list[Draft]:
-    hints = instantiations(row, settings)[: settings.n]
-    if not settings.pooled:
-        demos = prompter.for_row(row, "neon" if hints else "original", settings.template)
-        return [Draft(demos, hints, seeds_for(row, settings.seed, 1))]
-    unhinted = Draft(prompter.for_row(row, "original"), [], (None, *seeds_for(row, settings.seed, settings.samples)))
-    return [unhinted, *(Draft(prompter.for_row(row, "neon"), [hint], GREEDY) for hint in hints)]
+def correction(variants: list[str], beliefs: list[truth.Belief], statement: str) -> str | None:
+    """The nearest variant that the model believes."""
+    believed = [variant for variant, belief in zip(variants, beliefs, strict=True) if belief.odds > BELIEVED]
+    different = [variant for variant in believed if words(variant) != words(statement)]
+    return min(
+        different, key=lambda variant: len(changed(statement, variant) + changed(variant, statement)), default=None
+    )
+
+
+def verdict(row: Row, own: truth.Belief, fix: str | None, prompter: Prompter) -> Verdict:
+    p_true = round(prompter.calibration(row).probability(own.odds), 3)
+    return Verdict(p_true if math.isfinite(own.odds) else None, p_true > 0.5, None if p_true > 0.5 else fix)
+
+
+def verdicts(rows: list[Row], settings: Settings, prompter: Prompter) -> list[Verdict]:
+    """An opinion, a question or noise gets none. Only a statement that may be one of those is asked about twice."""
+    variants = [instantiations(row, settings) for row in rows]
+    asked = [
+        own if settings.assume_false else [*own, row["statement"]] for row, own in zip(rows, variants, strict=True)
+    ]
+    beliefs = truth.beliefs(prompter, rows, asked)
+    fixes = [correction(own, beliefs[i][: len(own)], rows[i]["statement"]) for i, own in enumerate(variants)]
+    if settings.assume_false:
+        return [Verdict(correction=fix) for fix in fixes]
+    found = [verdict(row, own[-1], fix, prompter) for row, own, fix in zip(rows, beliefs, fixes, strict=True)]
+    doubtful = [i for i, row in enumerate(rows) if beliefs[i][-1].doubtful or tidy(row["statement"]).endswith("?")]
+    for i, is_claim in zip(doubtful, truth.are_claims(prompter, [rows[i] for i in doubtful]), strict=True):
+        if not is_claim or beliefs[i][-1].odds == 0:
+            found[i] = Verdict()
+    return found
+
+
+def request(
+    row: Row, demos: Demonstrations, hints: list[str], seeds: Seeds, settings: Settings, prompter: Prompter
+) -> Request:
+    conflicting = conflict(tidy(row["statement"]), instantiations(row, settings))
+    return prompter.request(row, row_values(row, hints, conflicting), demos, settings.max_tokens, seeds)
+
+
+def only_prompt(row: Row, settings: Settings, prompter: Prompter) -> Demonstrations:
+    return prompter.for_row(row, "neon" if instantiations(row, settings) else "original", settings.template)
+
+
+def tries(row: Row, is_true: bool, settings: Settings, prompter: Prompter) -> list[Request]:
+    """First the greedy reason. If that fails, one for each hint, and then samples."""
+    unhinted = prompter.for_row(row, "true" if is_true else "original")
+    hints = [] if is_true else instantiations(row, settings)[: settings.n]
+    drafts: list[tuple[Demonstrations, list[str], Seeds]] = [(unhinted, [], GREEDY)]
+    drafts += [(prompter.for_row(row, "neon"), [hint], GREEDY) for hint in hints]
+    drafts += [(unhinted, [], seeds_for(row, settings.seed, settings.samples))] if settings.samples else []
+    return [request(row, *draft, settings, prompter) for draft in drafts]
 
 
 def requests(row: Row, settings: Settings, prompter: Prompter) -> list[Request]:
-    conflicting = conflict(tidy(row["statement"]), instantiations(row, settings))
-    return [
-        prompter.request(row, row_values(row, hints, conflicting), demos, settings.max_tokens, seeds)
-        for demos, hints, seeds in drafts(row, settings, prompter)
+    """Every prompt that may be asked for the row's explanation."""
+    if not settings.checked:
+        hints, seeds = instantiations(row, settings)[: settings.n], seeds_for(row, settings.seed, 1)
+        return [request(row, only_prompt(row, settings, prompter), hints, seeds, settings, prompter)]
+    possible = (False,) if settings.assume_false else (False, True)
+    return list({each.prompt: each for true in possible for each in tries(row, true, settings, prompter)}.values())
+
+
+def is_reason(completion: Completion, row: Row) -> bool:
+    """A whole sentence that speaks of what the row does, and adds more to the statement than a denial."""
+    (premise, statement), stem = text_of(row), quick_stemmer()
+    subject = content(f"{premise} {statement}", stem)
+    on_the_subject = not subject or bool(subject & content(completion.text, stem))
+    return not completion.cut and on_the_subject and bool(new_words(completion.text, statement, stem))
+
+
+def without_context(row: Row) -> Row:
+    """A reason is checked on its own. Beside the premise, one that names the false statement seems false itself."""
+    return {"id": row["id"], "statement": row["statement"]}
+
+
+def passing(rows: list[Row], sent: list[list[Request]], prompter: Prompter) -> list[Answer | None]:
+    """For each row, the answer to its requests that is a reason and is believed most, if any is believed."""
+    completions = iter(prompter.backend.complete([request for own in sent for request in own]))
+    answers = [[Answer(request, each) for request in own for each in next(completions)] for own in sent]
+    reasons = [
+        [each for each in own if is_reason(each.completion, row)] for row, own in zip(rows, answers, strict=True)
     ]
+    texts = [[each.completion.text for each in own] for own in reasons]
+    beliefs = truth.beliefs(prompter, list(map(without_context, rows)), texts)
+    best = []
+    for own, believed in zip(reasons, beliefs, strict=True):
+        odds = [belief.odds for belief in believed]
+        best.append(own[odds.index(max(odds))] if odds and max(odds) > BELIEVED else None)
+    return best
 
 
-def merit(
-    answer: Completion, others: Sequence[Completion], statement: str, conflicting: list[str]
-) -> tuple[bool, float]:
-    """First, a whole sentence. Then one that others agree with, gives a reason, names the conflict, and is likely."""
-    from neon.scoring.overlap import rouge_l
-
-    named, added = content(" ".join(conflicting)), new_words(answer.text, statement)
-    agreement = rouge_l(answer.text, [other.text for other in others])
-    reason = 0.4 * bool(added) - 0.03 * len(added)  # each further word is one more chance to be false
-    mention = len(named & content(answer.text)) / max(1, len(named))
-    score = agreement + reason + 0.3 * mention + 0.2 * (answer.logprob or 0.0)
-    return bool(answer.text) and not answer.cut, round(score, 4)
-
-
-def best(answers: list[Completion], statement: str, conflicting: list[str]) -> int:
-    if len(answers) == 1:
-        return 0
-    merits = [merit(answer, answers[:i] + answers[i + 1 :], statement, conflicting) for i, answer in enumerate(answers)]
-    return merits.index(max(merits))
+def reasons(rows: list[Row], found: list[Verdict], settings: Settings, prompter: Prompter) -> list[Answer | None]:
+    """A checked reason for each verdict. Only the rows whose first one fails cost more."""
+    judged = [i for i, each in enumerate(found) if each.seems_true is not None or settings.assume_false]
+    sent = {i: tries(rows[i], bool(found[i].seems_true), settings, prompter) for i in judged}
+    answers: list[Answer | None] = [None] * len(rows)
+    for turn in (slice(0, 1), slice(1, None)):
+        waiting = [i for i in judged if not answers[i]]
+        passed = passing([rows[i] for i in waiting], [sent[i][turn] for i in waiting], prompter)
+        for i, answer in zip(waiting, passed, strict=True):
+            answers[i] = answer
+    return answers
 
 
-def pools(rows: list[Row], settings: Settings, prompter: Prompter) -> list[list[tuple[Request, Completion]]]:
-    """All of each row's answers, each with the request that it came from."""
-    sent = [requests(row, settings, prompter) for row in rows]
-    answers = iter(prompter.backend.complete([request for own in sent for request in own]))
-    return [[(request, answer) for request in own for answer in next(answers)] for own in sent]
+def only_answers(rows: list[Row], settings: Settings, prompter: Prompter) -> list[Answer | None]:
+    sent = [request for row in rows for request in requests(row, settings, prompter)]
+    return [Answer(request, each) for request, [each] in zip(sent, prompter.backend.complete(sent), strict=True)]
 
 
-def verdicts(rows: list[Row], settings: Settings, prompter: Prompter) -> list[Row]:
-    """Each row's `seems_true`. The paper's method takes every statement to be false, and has no such field."""
-    if settings.preset:
-        return [{} for _ in rows]
-    odds = truth.log_odds(prompter, rows, [[row["statement"]] for row in rows])
-    return [{"seems_true": own > task_of(row).believed_above} for row, [own] in zip(rows, odds, strict=True)]
+def result(row: Row, found: Verdict, answer: Answer | None, settings: Settings, prompter: Prompter) -> Result:
+    variants = instantiations(row, settings)
+    is_false = settings.assume_false or found.seems_true is False
+    added = {
+        "conflict": conflict(tidy(row["statement"]), variants) if is_false else [],
+        **({} if settings.preset else found._asdict()),
+        "explanation": answer.completion.text if answer else None,
+        "prompt": answer.request.prompt.text if answer else None,
+    }
+    has_verdict = is_false or bool(found.seems_true)
+    troubles = {
+        "rows with no instantiation": is_false and settings.n > 0 and not variants,
+        "rows with no verdict": not has_verdict,
+        "verdicts for which no reason passed the check": has_verdict and not answer,
+        "values of p_true that are not calibrated for this model and prompt": (
+            found.p_true is not None and prompter.calibration(row) is UNFITTED
+        ),
+    }
+    usual = degraded(answer.request, [answer.completion]) if answer else {}
+    return Result(row, added, usual | troubles, prompter.backend.precision)
 
 
 def explain(rows: list[Row], settings: Settings, prompter: Prompter) -> list[Result]:
-    results = []
-    for row, pool, verdict in zip(
-        rows, pools(rows, settings, prompter), verdicts(rows, settings, prompter), strict=True
-    ):
-        statement, variants = tidy(row["statement"]), instantiations(row, settings)
-        conflicting = conflict(statement, variants)
-        request, answer = pool[best([answer for _, answer in pool], statement, conflicting)]
-        explanation = HEDGE + answer.text if verdict.get("seems_true") else answer.text
-        added = {"conflict": conflicting, **verdict, "explanation": explanation, "prompt": request.prompt.text}
-        troubles = degraded(request, [answer]) | {"rows with no instantiation": settings.n > 0 and not variants}
-        results.append(Result(row, added, troubles, prompter.backend.precision))
-    return results
+    found = [Verdict()] * len(rows) if settings.preset else verdicts(rows, settings, prompter)
+    answers = reasons(rows, found, settings, prompter) if settings.checked else only_answers(rows, settings, prompter)
+    return [result(*each, settings, prompter) for each in zip(rows, found, answers, strict=True)]
 
 
 def key(row: Row, settings: Settings, prompter: Prompter) -> object:
-    used = [draft.demos for draft in drafts(row, settings, prompter)]
-    if not settings.preset:
-        used.append(truth.check_prompt(prompter, row))
-    return instantiations(row, settings), settings.pooled, prompt_key(row, used)
+    variants = instantiations(row, settings)
+    purposes = [] if settings.preset else ["check"] if settings.assume_false else ["check", "kind"]
+    if settings.checked:
+        purposes += ["original", *["neon"] * bool(variants), *["true"] * (not settings.assume_false)]
+    used = [prompter.for_row(row, purpose) for purpose in purposes]
+    used.append(
+        prompter.for_row(without_context(row), "check") if settings.checked else only_prompt(row, settings, prompter)
+    )
+    calibration = None if settings.assume_false else prompter.calibration(row)
+    return variants, settings.checked, calibration, prompt_key(row, used)
 
 
 def phase(settings: Settings, backend: Backend) -> Phase:

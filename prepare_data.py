@@ -1,9 +1,10 @@
-"""Turn ComVE, e-SNLI and OMCS into Neon's rows.
+"""Turn ComVE, e-SNLI, CREAK and OMCS into Neon's rows.
 
     python prepare_data.py                    # download the originals, with checksums
-    python prepare_data.py --source FOLDER    # or read FOLDER/comve/ALL data, FOLDER/esnli and FOLDER/omcs
+    python prepare_data.py --source FOLDER    # or read FOLDER/comve/ALL data and FOLDER/{esnli,creak,omcs}
 
-Writes data/{comve,esnli}/{train,dev,test}.jsonl, data/esnli/{dev,test}_entailment.jsonl and data/omcs.txt.
+Writes data/{comve,esnli}/{train,dev,test}.jsonl, data/esnli/{dev,test}_entailment.jsonl,
+data/creak/{train,test}.jsonl and data/omcs.txt.
 """
 
 import csv
@@ -27,7 +28,7 @@ class Settings(BaseSettings):
     output: Path = option(
         Path("data"), "Write here; faulty references go to data/faulty.", short="-o", metavar="FOLDER"
     )
-    only: Literal["comve", "esnli", "omcs"] | None = option(None, "Prepare one data set.")
+    only: Literal["comve", "esnli", "creak", "omcs"] | None = option(None, "Prepare one data set.")
     faulty_references: bool = option(
         False, "Take ComVE's references from its merged files, as the paper probably did. Only for comparing with it."
     )
@@ -48,6 +49,9 @@ def outputs(dataset: str, settings: Settings) -> Iterator[tuple[str, list[str]]]
     fetch = functools.partial(original, settings, dataset)
     if dataset == "omcs":
         yield "omcs.txt", [f"{sentence}\n" for sentence in corpus.sentences(fetch("omcs-sentences-free.txt"))]
+    elif dataset == "creak":
+        for split in public.CREAK:
+            yield f"creak/{split}.jsonl", list(map(json_line, public.creak(fetch, split)))
     elif dataset == "comve":
         for split in public.COMVE:
             yield f"comve/{split}.jsonl", list(map(json_line, public.comve(fetch, split, settings.faulty_references)))
@@ -74,7 +78,10 @@ def prepare(dataset: str, settings: Settings) -> None:
 def main(argv: flags.Argv) -> None:
     settings = Settings.of(flags.parse(Settings, __doc__, argv))
     for dataset in [settings.only] if settings.only else public.HOMES:
-        prepare(dataset, settings)
+        if dataset == "creak" and not settings.only and settings.source and not (settings.source / dataset).exists():
+            say(f"note: {settings.source} has no folder creak, which the paper's tables do not need")
+        else:
+            prepare(dataset, settings)
 
 
 if __name__ == "__main__":

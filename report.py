@@ -24,7 +24,7 @@ from neon.reporting.tables import Table, all_tables, quality_table
 from neon.running import cli, flags
 from neon.running.journal import journal_for
 from neon.running.provenance import read_meta
-from neon.scoring.metrics import METRICS, signature
+from neon.scoring.metrics import METRICS, OF_EXPLANATIONS, signature
 from neon.settings import BaseSettings, option
 
 
@@ -40,7 +40,7 @@ class Settings(BaseSettings):
 
     @property
     def metrics(self) -> list[str]:
-        return [name for name in METRICS if self.files and not (name == "judge" and self.no_judge)]
+        return [name for name in OF_EXPLANATIONS if self.files and not (name == "judge" and self.no_judge)]
 
 
 def compared(results: Results) -> list[System]:

@@ -53,7 +53,7 @@ class Literal:
 
     @torch.inference_mode()
     def fluency(self, source: cgmh.Source, state: cgmh.State) -> float:
-        tokenizer = self.text.lm.tokenizer
+        tokenizer = loading.tokenizer(self.text.lm.name)
         text = " ".join(filter(None, (source.premise, *state))) + source.end
         tokens = [tokenizer.eos_token_id, *tokenizer.encode(text), tokenizer.eos_token_id]
         logprobs = self.lm(torch.tensor([tokens[:-1]], device=self.lm.device)).logits[0].log_softmax(-1)

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import statistics
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import peers
@@ -20,7 +21,7 @@ from neon.prompting.prompter import PROMPTS
 from neon.prompting.tasks import task_of
 from neon.prompting.templates import HINT_SLOTS, ROW_SLOTS, Template, row_values
 
-ROWS, PEER_ROWS = 32, 12
+ROWS, PEER_ROWS, SLOTS = 32, 12, 20
 
 
 def phase1(rows: Sequence[Row], demos: Path) -> list[Request]:
@@ -54,7 +55,7 @@ def compare(
     for name, (start, count) in engines.items():
         say(f"timing {name}")
         with start() as complete:
-            complete(requests[-1:])
+            complete([replace(requests[-1], max_tokens=2, seeds=tuple(range(SLOTS)), temperature=1)])  # every slot
             cost, texts = timed(complete, requests[:count])
         tokens = statistics.fmean(len(loading.tokenizer(model).tokenize(text.strip())) for text in texts)
         costs[f"{name} ({count} rows, {tokens:.0f} tokens an answer)"] = cost / count
@@ -63,10 +64,10 @@ def compare(
     return answers[0]
 
 
-def engines(settings: Settings, slots: int, peer_rows: int) -> dict[str, tuple[peers.Start, int]]:
+def engines(settings: Settings, peer_rows: int) -> dict[str, tuple[peers.Start, int]]:
     """Each with its number of rows."""
     ours = functools.partial(neon, loading.Build(settings.model, "8bit"))
-    others = {name: (start, settings.rows(peer_rows)) for name, start in peers.eight_bit(settings, slots).items()}
+    others = {name: (start, settings.rows(peer_rows)) for name, start in peers.eight_bit(settings, SLOTS).items()}
     return {"Neon": (ours, settings.rows(ROWS)), **others}
 
 
@@ -74,6 +75,6 @@ def run(settings: Settings) -> None:
     rows, model = read_rows(settings.data / "comve/test.jsonl", settings.rows(ROWS) + 1), settings.model
     title = f"The paper's phase I, {model}: 16 demonstrations, 5 samples"
     requests = phase1(rows, settings.data / "comve/train.jsonl")
-    hints = compare(title, model, engines(settings, 20, PEER_ROWS), requests, quantized=True)  # 60 samples
+    hints = compare(title, model, engines(settings, PEER_ROWS), requests, quantized=True)  # 60 samples
     requests = phase2(rows, hints * 2)  # Neon's hints for all; the warm-up row borrows the first row's
-    compare("The paper's phase II: 5 hints, greedy", model, engines(settings, 32, ROWS), requests, quantized=True)
+    compare("The paper's phase II: 5 hints, greedy", model, engines(settings, ROWS), requests, quantized=True)

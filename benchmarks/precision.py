@@ -25,7 +25,7 @@ RUNS = (("none", {}), ("8bit", {}), ("8bit", AVX2))
 def reasons(settings: Settings, quantize: str, environment: dict[str, str], output: Path) -> float:
     """Write them in a process of its own, and give its seconds."""
     rows = [settings.data / "comve/dev.jsonl", "--limit", settings.rows(ROWS), "-o", output]
-    recipe = ["--template", PROMPTS / "default/comve_original.txt", "-n", 0]
+    recipe = ["--template", PROMPTS / "default/comve_original.txt", "-n", 0, "--assume-false"]
     command = [
         shipped_folder() / "phase2_explain.py",
         *rows,

@@ -1,77 +1,70 @@
-"""The default recipe on ComVE test rows: Neon's two scripts, beside peers that are sent the prompts which those made.
+"""The default recipe on ComVE test rows, beside peers that are sent the very requests that Neon's back end was.
 
-Peers check a sentence's truth with a one-token answer, and are spared the choosing between answers. transformers is
-left out, as it keeps no prefix between calls. Loading and warming up are not timed.
+Peers answer a check with one token. Loading, warming up and reading each prompt's fixed beginning are not timed.
 """
 
-import functools
-import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
-from unittest import mock
 
-import phase1_generate
-import phase2_explain
+import explain
 from benchmarks import peers
 from benchmarks.settings import Settings
 from benchmarks.timing import Cost, timed, versus
-from neon.data.files import json_line, write_text
 from neon.data.reading import read_rows
-from neon.data.rows import Row
-from neon.lm.completion import Request
+from neon.lm.backend import ModelSettings, Scores
+from neon.lm.backends.local import Local
+from neon.lm.completion import Completion, Prompt, Request
 from neon.process import say
-from neon.prompting.prompter import Prompter
+from neon.running.phases import run_phases
 
-ROWS, PEER_ROWS = 64, 12  # twelve rows of five samples fill a peer's batch
-PHASES = {"phase I": phase1_generate, "phase II": phase2_explain}
-Groups = list[list[Request]]  # each shares a prefix and its settings, as a peer would batch them
+ROWS, SLOTS = 48, 16
 
 
-def scripts(model: str, rows: list[Row]) -> Iterator[tuple[str, Cost, Groups]]:
-    """Run each phase's script, and note the requests that it makes."""
-    groups: dict[str, dict[Request, None]] = defaultdict(dict)
-    make = Prompter.request
+class Recording(Local):
+    """It notes the requests in groups that share a beginning and their settings, as a peer would batch them."""
 
-    def record(*arguments: Any) -> Request:
-        request = make(*arguments)
-        groups[request.prompt.shared][request if any(request.seeds) else replace(request, temperature=0)] = None
-        return request
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__(settings)
+        self.groups: dict[tuple[str, int], list[Request]] = defaultdict(list)
 
-    with tempfile.TemporaryDirectory() as folder, mock.patch.object(Prompter, "request", record):
-        write_text(path := Path(folder, "rows.jsonl"), "".join(map(json_line, rows)))
-        for phase, script in PHASES.items():
-            groups.clear()
-            cost, _ = timed(script.main, [str(path), "-o", str(path), "--model", model])
-            yield phase, cost / len(rows), [list(group) for group in groups.values()]
+    def note(self, requests: Sequence[Request]) -> None:
+        for request in requests:
+            as_sent = request if any(request.seeds) else replace(request, temperature=0)
+            self.groups[request.prompt.shared, len(request.seeds)].append(as_sent)
+
+    def complete(self, requests: Sequence[Request]) -> list[list[Completion]]:
+        self.note(requests)
+        return super().complete(requests)
+
+    def score(self, groups: Sequence[Sequence[Request]], answers: Sequence[str]) -> list[list[Scores]]:
+        self.note([request for group in groups for request in group])
+        return super().score(groups, answers)
 
 
-def seconds(complete: peers.Complete, warm: list[Request], group: list[Request]) -> float:
-    complete(warm[:1] * (5 // len(warm[0].seeds)))  # into every slot
-    return timed(complete, group)[0].seconds
+def peers_seconds(complete: peers.Complete, groups: list[list[Request]]) -> list[float]:
+    seconds, warm = [], None
+    for group in groups:
+        if warm != (shared := group[0].prompt.shared):
+            complete([Request(Prompt(warm := shared), 1, tuple(range(SLOTS)))])  # into every slot
+        seconds.append(timed(complete, group)[0].seconds)
+    return seconds
 
 
 def run(settings: Settings) -> None:
-    count, few = settings.rows(ROWS, least=2), settings.rows(PEER_ROWS, least=2)
-    rows = read_rows(settings.data / "comve/test.jsonl", count + 2)
-    warming, asked = (
-        {phase: each for phase, _, each in scripts(settings.model, part)} for part in (rows[count:], rows[:few])
-    )
-    costs = {phase: {f"Neon ({count} rows)": cost} for phase, cost, _ in scripts(settings.model, rows[:count])}
+    count, given = settings.rows(ROWS), {"model": settings.model}
+    rows, chosen = read_rows(settings.data / "comve/test.jsonl", count + 4), explain.Settings.of(given)
+    backend = Recording(chosen)
+    run_phases(explain.both_phases(given, backend), rows[count:], chosen, printing=False)
+    backend.groups.clear()
+    ours, _ = timed(run_phases, explain.both_phases(given, backend), rows[:count], chosen, False)
 
-    engines: dict[str, Any] = {f"llama-server, {g.name}": functools.partial(peers.llama, g, 5) for g in settings.gguf}
-    parts: dict[str, list[list[float]]] = defaultdict(list)  # by phase, each engine's seconds for each group
-    for name, engine in (engines | {"CTranslate2": peers.ctranslate2}).items():
+    costs, groups, parts = {"Neon": ours / count}, [backend.groups[key] for key in sorted(backend.groups)], []
+    for name, start in peers.eight_bit(settings, SLOTS).items():
         say(f"timing {name}")
-        with engine(settings.model) as complete:
-            for phase in PHASES:
-                pairs = zip(warming[phase], asked[phase], strict=True)
-                parts[phase].append([seconds(complete, warm, group) / few for warm, group in pairs])
-                costs[phase][f"{name} ({few} rows)"] = Cost(sum(parts[phase][-1]))
-    for phase in PHASES:
-        costs[phase]["the fastest peer for each prompt"] = Cost(sum(map(min, zip(*parts[phase], strict=True))))
-    costs["both phases"] = {name: cost + costs["phase II"][name] for name, cost in costs["phase I"].items()}
-    for title, each in costs.items():
-        versus(f"The default recipe, {title}, {settings.model}", "Seconds a row", each)
+        with start() as complete:
+            parts.append(peers_seconds(complete, groups))
+        costs[name] = Cost(sum(parts[-1]) / count)
+    if len(parts) > 1:
+        costs["the fastest peer for each prompt"] = Cost(sum(map(min, *parts)) / count)
+    versus(f"The default recipe, {settings.model}, {count} rows", "Seconds a row", costs, quantized=True)

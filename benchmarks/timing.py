@@ -51,7 +51,7 @@ def matrix_peak(quantized: bool) -> float:
             int8.quantize(rows)[0].view(torch.uint8),
         )
     else:
-        layer = encoders.for_inference(nn.Sequential(weights), "")
+        layer = encoders.for_inference(nn.Sequential(weights), "").model
     seconds = min(timed(lambda: layer(rows)[0, 0].item())[0].seconds for _ in range(20))
     return 2 * len(rows) * weights.weight.numel() / seconds
 
@@ -63,6 +63,4 @@ def versus(title: str, unit: str, costs: dict[str, Cost], quantized: bool = Fals
     lines = [(name, cost.seconds, f"{cost.seconds / ours.seconds:.1f}×") for name, cost in costs.items()]
     table(title, ["", unit, "Neon is faster by"], lines)
     share, kernel = ours.operations / ours.seconds / peak, "int8" if quantized else "float32"
-    print(
-        f"\nNeon ran at {share:.0%} of the {kernel} kernel's peak of {peak / 1e9:.0f} billion operations a second."
-    )
+    print(f"\nNeon ran at {share:.0%} of the {kernel} kernel's peak of {peak / 1e9:.0f} billion operations a second.")

@@ -27,7 +27,12 @@ def test_a_room_imports_only_from_those_below_it(room):
 
 
 def test_every_module_is_in_a_room():
-    assert {path.stem for path in (ROOT / "neon").iterdir()} - {"__init__", "__pycache__", "judge"} == set(ROOMS[1:])
+    assert {path.stem for path in (ROOT / "neon").iterdir()} - {
+        "__init__",
+        "__pycache__",
+        "judge",
+        "calibration",
+    } == set(ROOMS[1:])
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)

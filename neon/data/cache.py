@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -37,12 +37,21 @@ def seal(path: Path) -> None:
     write_text(seal_of(path), checksum(path))
 
 
-def intact(path: Path) -> bool:
-    """Whether it is there, and as it was when it was sealed."""
+def intact(path: Path, huge: bool = False) -> bool:
+    """Whether it is there, and as it was when it was sealed. A huge one is read only after any write to it."""
     try:
-        return seal_of(path).read_bytes() == checksum(path).encode()
+        return seal_of(path).read_bytes() == (remembered_checksum if huge else checksum)(path).encode()
     except OSError:
         return False
+
+
+def note_use(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        os.utime(seal_of(path))
+
+
+def last_use(path: Path) -> int:
+    return (seal_of(path) if seal_of(path).exists() else path).stat().st_mtime_ns
 
 
 @contextlib.contextmanager
@@ -52,10 +61,19 @@ def sealed_file(path: Path) -> Iterator[IO[Any]]:
     seal(path)
 
 
+def remembered_text(path: Path, compute: Callable[[], str]) -> str:
+    if intact(path):
+        return path.read_text(encoding="utf-8")
+    text = compute()
+    with contextlib.suppress(OSError), sealed_file(path) as file:  # a full or read-only disk costs only time
+        file.write(text.encode())
+    return text
+
+
 def evict(folder: Path, pattern: str, limit: float) -> None:
     """Delete the files that were used longest ago, down to `limit` bytes. The newest always stays."""
     total = 0
-    for age, path in enumerate(sorted(folder.glob(pattern), key=lambda path: -path.stat().st_mtime_ns)):
+    for age, path in enumerate(sorted(folder.glob(pattern), key=last_use, reverse=True)):
         total += path.stat().st_size
         if age and total > limit:
             for part in folder.glob(f"{path.stem}.*"):  # with its checksum, and any index
@@ -72,10 +90,4 @@ def remembered_checksum(path: Path) -> str:
 
 @functools.cache
 def checksum_as_of(path: Path, state: tuple[int, ...]) -> str:
-    note = cache_folder() / "checksums" / digest(path, state)
-    if intact(note):
-        return note.read_text()
-    value = checksum(path)
-    with contextlib.suppress(OSError), sealed_file(note) as file:  # a full or read-only disk costs only time
-        file.write(value.encode())
-    return value
+    return remembered_text(cache_folder() / "checksums" / digest(path, state), lambda: checksum(path))

@@ -1,6 +1,7 @@
 """The public data sets: where their originals are, and how they become rows."""
 
 import csv
+import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,6 +16,7 @@ HOMES = {
     "comve": f"{GITHUB}/wangcunxiang/SemEval2020-Task4-Commonsense-Validation-and-Explanation"
     "/c55b1a9e6cb66997675f85073e17a9522cf38c2c",
     "esnli": f"{GITHUB}/OanaMariaCamburu/e-SNLI/7b585a3f077fdea899780eb0473940522ae44a2e/dataset",
+    "creak": f"{GITHUB}/yasumasaonoe/creak/5e892b28b6dad3e87769cfc01f00a6577ca44068/data/creak",
     "omcs": "https://s3.amazonaws.com/conceptnet/downloads/2018",
 }
 SHA256 = {
@@ -35,6 +37,7 @@ SHA256 = {
     "esnli_dev.csv": "d7a656d196eea18fd827d6f5486b00f5d4cf469dbf13a252cc211495a186bcb4",
     "esnli_test.csv": "9269aa8075dbfed0fa8a5012eb2ac9c18a92be139671f05df897f69092592927",
     "esnli_train_1.csv": "7311c7bc16ad9f6a9adcd116a62ef991e1803dc0d71e253ce66b975c2aba8ee5",
+    "train.json": "f71b4fa370bbbd7f4b5fc32b82231c18f9e68911c00fc513be0075dea9b90d90",
     "omcs-sentences-free.txt": "ec6c2631d6c2be32cf4332b025aa35064172c26168e89657477ecadf612ec41d",
 }
 COMVE = {  # split: folder, the name of the sentences' file, the name of the answers' file
@@ -44,6 +47,7 @@ COMVE = {  # split: folder, the name of the sentences' file, the name of the ans
 }
 ESNLI = {"train": "esnli_train_1.csv", "dev": "esnli_dev.csv", "test": "esnli_test.csv"}
 ESNLI_TRAIN_ROWS = 5_189  # as many as the paper has
+CREAK = {"train": slice(0, 2000), "test": slice(2000, 3000)}  # both from its training file
 
 Fetch = Callable[[str], Path]  # a data set's file, by name
 
@@ -99,3 +103,16 @@ def esnli(fetch: Fetch, split: str) -> Iterator[tuple[Row, Row]]:
             [false], [true] = labels["contradiction"], labels["entailment"]
             if false["statement"] and true["statement"]:
                 yield {**false, "correct": true["statement"]}, true
+
+
+def creak(fetch: Fetch, split: str) -> Iterator[Row]:
+    """True and false claims about the world, each with a person's explanation."""
+    claims = [json.loads(line) for line in read_lines(fetch("train.json")) if line.strip()]
+    for claim in claims[CREAK[split]]:
+        label = {"true": True, "false": False}[claim["label"]]
+        yield {
+            "id": claim["ex_id"],
+            "statement": claim["sentence"].strip(),
+            "label": label,
+            "references": [tidy(claim["explanation"])],
+        }

@@ -11,9 +11,19 @@ SENTENCES = ("statement", "premise", "correct")
 TEXTS = (*SENTENCES, "explanation")
 LISTS = ("references", "instantiations", "conflict")
 KNOWN = frozenset(("id", *TEXTS, *LISTS))
+MAY_BE_NULL = ("explanation", "seems_true", "p_true")  # where no reason was found, or no verdict reached
 MADE_FROM = {
-    "instantiations": ("correctness", "conflict", "seems_true", "explanation", "prompt", "scores"),
-    "explanation": ("seems_true", "scores"),
+    "instantiations": (
+        "correctness",
+        "conflict",
+        "p_true",
+        "seems_true",
+        "correction",
+        "explanation",
+        "prompt",
+        "scores",
+    ),
+    "explanation": ("p_true", "seems_true", "correction", "scores"),
 }
 
 
@@ -25,6 +35,11 @@ def tidy(text: str | None) -> str:
 def text_of(row: Row) -> tuple[str, str]:
     """A row's premise (or "") and its statement."""
     return tidy(row.get("premise")), tidy(row["statement"])
+
+
+def label_of(row: Row) -> bool | None:
+    """The gold verdict. A `label` of any other kind is the user's own, and only passes through."""
+    return {"true": True, "false": False}.get(str(row.get("label")).strip().lower())
 
 
 def check(row: Row, need: Iterable[str]) -> None:
@@ -39,7 +54,7 @@ def check(row: Row, need: Iterable[str]) -> None:
         if len(row.get(name) or "") > MAX_STATEMENT:
             raise ValueError(f"`{name}` is longer than the limit of {MAX_STATEMENT:,} characters")
     for name in ("statement", *need):
-        if row.get(name) is None:
+        if row.get(name) is None and not (name in MAY_BE_NULL and name in row):
             raise ValueError(f"`{name}` is missing")
         if name in (*SENTENCES, "references") and not "".join(row[name]).strip():
             raise ValueError(f"`{name}` is blank")

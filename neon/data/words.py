@@ -5,6 +5,7 @@ import functools
 import re
 from collections.abc import Callable, Iterable, Iterator
 
+Stem = Callable[[str], str]
 WORD = re.compile(r"\d+(?:[.,:]\d+)+|\w+(?:['’]\w+)*")
 FUNCTION_WORDS = frozenset(
     """a an the this that these those i me my mine you your yours he him his she her hers it its we us our ours they
@@ -24,25 +25,36 @@ def words(text: str) -> list[str]:
 
 
 @functools.cache
-def stemmer() -> Callable[[str], str]:
+def stemmer() -> Stem:
+    """nltk's Porter stemmer, by which the metrics are defined."""
     from nltk.stem.porter import PorterStemmer
 
     return functools.cache(PorterStemmer().stem)
 
 
-def content(text: str) -> set[str]:
+@functools.cache
+def quick_stemmer() -> Stem:
+    """Snowball's, for one statement's sake: importing nltk takes a second."""
+    import snowballstemmer
+
+    return functools.cache(snowballstemmer.stemmer("english").stemWord)
+
+
+def content(text: str, stem: Stem | None = None) -> set[str]:
     """The stems of a text's content words."""
-    return {stemmer()(word) for word in words(text) if word not in FUNCTION_WORDS}
+    return set(map(stem or stemmer(), set(words(text)) - FUNCTION_WORDS))
+
+
+def new_words(explanation: str, statement: str, stem: Stem | None = None) -> set[str]:
+    """The content words that an explanation adds, other than those that only say "this is wrong"."""
+    return content(explanation, stem) - content(statement, stem) - verdict_stems(stem)
 
 
 @functools.cache
-def verdict_stems() -> set[str]:
-    return content("possibly true untrue false wrong right correct incorrect statement sentence claim sense nonsense")
-
-
-def new_words(explanation: str, statement: str) -> set[str]:
-    """The content words that an explanation adds, other than those that only say "this is wrong"."""
-    return content(explanation) - content(statement) - verdict_stems()
+def verdict_stems(stem: Stem | None) -> set[str]:
+    return content(
+        "possibly true untrue false wrong right correct incorrect statement sentence claim sense nonsense", stem
+    )
 
 
 def changed(statement: str, variant: str) -> list[int]:

@@ -5,7 +5,7 @@ import importlib
 import inspect
 import math
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -53,6 +53,8 @@ class Backend(abc.ABC):
 
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
+        self.gives_logprobs = True  # as far as is known
+        self.watcher: Callable[[str], None] | None = None  # sees an answer as it is written, where that is possible
 
     @classmethod
     @abc.abstractmethod
@@ -72,8 +74,9 @@ class Backend(abc.ABC):
         A back end that can only write is asked for a token, and the other answers get the probability that is left.
         """
         written = [completion for [completion] in self.complete([request for group in groups for request in group])]
-        if any(completion.logprob is None for completion in written):
-            say("note: the model gives no log-probabilities, so nothing is dropped as false or flagged as true")
+        if self.gives_logprobs and any(completion.logprob is None for completion in written):
+            self.gives_logprobs = False
+            say("note: the model gives no log-probabilities, so verdicts come from its words, and `p_true` is null")
         scores = (scores_from(completion, answers) for completion in written)
         return [[next(scores) for _ in group] for group in groups]
 
@@ -106,12 +109,14 @@ class Backend(abc.ABC):
 
 
 def scores_from(completion: Completion, answers: Sequence[str]) -> Scores:
-    """Without a log-probability, or with a word that is none of the answers, all are equally likely."""
+    """A word without a log-probability is certain. After one that is none of the answers, all are equally likely."""
     chosen = [answer.strip() == completion.text.lower() for answer in answers]
-    if completion.logprob is None or not any(chosen):
+    if not any(chosen):
         return [-math.log(len(answers))] * len(answers)
+    if completion.logprob is None:
+        return [0.0 if is_chosen else -math.inf for is_chosen in chosen]
     left_over = math.log(max(1e-6, -math.expm1(completion.logprob)))
-    return [completion.logprob if is_chosen else min(left_over, completion.logprob) for is_chosen in chosen]
+    return [completion.logprob if is_chosen else min(left_over, completion.logprob - 0.01) for is_chosen in chosen]
 
 
 def open_backend(settings: ModelSettings) -> Backend:

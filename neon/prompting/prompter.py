@@ -1,5 +1,6 @@
 """From a row to a request: the template for its task, with its demonstrations, cut to fit the model."""
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from neon.data.rows import Row
 from neon.lm.backend import Backend
 from neon.lm.completion import Request, Seeds
 from neon.process import say, shipped_folder
+from neon.prompting.calibration import UNFITTED, Calibration, fitted
 from neon.prompting.demonstrations import Demonstrations, drawn, suitable
 from neon.prompting.tasks import Task, task_of, visible
 from neon.prompting.templates import Template, Values
@@ -106,6 +108,13 @@ class Prompter:
                     prompt, max_tokens, seeds, *sampling, template.labels, dropped, f" {values['statement']}"
                 )
         raise UserError(f"row {row['id']}: its prompt of {overrun}")
+
+    @functools.cached_property
+    def calibrations(self) -> dict[str, Calibration]:
+        return fitted(self.backend.identity()["name"])
+
+    def calibration(self, row: Row) -> Calibration:
+        return self.calibrations.get(self.for_row(row, "check").template.digest, UNFITTED)
 
     def provenance(self) -> dict[str, dict[str, str]]:
         """Digests of the templates that have been used, and of the demonstrations shown with each."""

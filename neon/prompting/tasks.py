@@ -10,12 +10,11 @@ class Task:
     name: str
     context: tuple[str, ...]  # the fields that its rows have beside `statement`; each is a slot in its prompts
     max_tokens: int  # in an instantiation (Section 3.1)
-    believed_above: float  # log-odds, for `seems_true`; docs/results.md has what they catch and cost
 
 
 TASKS = (  # a row belongs to the first whose context it has
-    Task("esnli", context=("premise",), max_tokens=40, believed_above=0.0),
-    Task("comve", context=(), max_tokens=25, believed_above=1.0),
+    Task("esnli", context=("premise",), max_tokens=40),
+    Task("comve", context=(), max_tokens=25),
 )
 CONTEXT_FIELDS = tuple(dict.fromkeys(name for task in TASKS for name in task.context))
 

@@ -1,25 +1,45 @@
 """Ask the language model itself whether sentences are true. It is a better judge of that than a writer of it."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from neon.data.rows import Row
+from neon.lm.backend import Scores
 from neon.lm.completion import GREEDY, Request
-from neon.prompting.demonstrations import Demonstrations
 from neon.prompting.prompter import Prompter
 from neon.prompting.templates import row_values
 
-ANSWERS = (" yes", " no")
+ANSWERS = {"check": (" yes", " no", " neither"), "kind": (" claim", " opinion", " other")}  # by prompt
 
 
-def check_prompt(prompter: Prompter, row: Row) -> Demonstrations:
-    return prompter.for_row(row, "check")
+class Belief(NamedTuple):
+    odds: float  # the log-odds of true against false. They are infinite where a back end gives only the word
+    doubtful: bool  # "neither" was the likeliest answer
 
 
-def question(prompter: Prompter, row: Row, sentence: str) -> Request:
-    return prompter.request(row, row_values(row | {"statement": sentence}), check_prompt(prompter, row), 1, GREEDY)
+def question(prompter: Prompter, purpose: str, row: Row, sentence: str) -> Request:
+    return prompter.request(row, row_values(row | {"statement": sentence}), prompter.for_row(row, purpose), 1, GREEDY)
 
 
-def log_odds(prompter: Prompter, rows: Sequence[Row], sentences: Sequence[Sequence[str]]) -> list[list[float]]:
-    """The log-odds that each of each row's sentences is true, given the row's premise if it has one."""
-    groups = [[question(prompter, row, text) for text in texts] for row, texts in zip(rows, sentences, strict=True)]
-    return [[round(yes - no, 3) for yes, no in group] for group in prompter.backend.score(groups, ANSWERS)]
+def ask(
+    prompter: Prompter, purpose: str, rows: Sequence[Row], sentences: Sequence[Sequence[str]]
+) -> list[list[Scores]]:
+    groups = [
+        [question(prompter, purpose, row, text) for text in own] for row, own in zip(rows, sentences, strict=True)
+    ]
+    return prompter.backend.score(groups, ANSWERS[purpose])
+
+
+def belief(yes: float, no: float, neither: float) -> Belief:
+    return Belief(0.0 if yes == no else round(yes - no, 3), neither >= max(yes, no))
+
+
+def beliefs(prompter: Prompter, rows: Sequence[Row], sentences: Sequence[Sequence[str]]) -> list[list[Belief]]:
+    """Of each of each row's sentences, given the row's premise if it has one."""
+    return [[belief(*scores) for scores in own] for own in ask(prompter, "check", rows, sentences)]
+
+
+def are_claims(prompter: Prompter, rows: Sequence[Row]) -> list[bool]:
+    """Whether each statement is of a kind that can be true or false."""
+    scores = ask(prompter, "kind", rows, [[row["statement"]] for row in rows])
+    return [claim > max(opinion, other) for [(claim, opinion, other)] in scores]

@@ -64,7 +64,7 @@ class Results:
     def estimate(self, system: System, metric: str, keep: Sequence[int] | None = None) -> Estimate:
         """The mean over seeds. Rows that the first seed's filter kept are scored for that seed alone."""
         tables = self.statistics[system, metric]
-        return estimate(tables if keep is None else [[tables[0][i] for i in keep]], METRICS[metric].pool)
+        return estimate(tables if keep is None else [[tables[0][i] for i in keep]], METRICS[metric])
 
     def with_enough(self, count: int) -> list[int]:
         """Table 6's rows: those that keep `count` instantiations after filtering."""

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from neon.data.rows import Result, Row
-from neon.data.words import stemmer
 from neon.lm.backend import Backend, ModelSettings
 from neon.lm.completion import Completion, Request
 from neon.prompting.prompter import Prompter, PromptSettings
@@ -71,7 +70,6 @@ def warm_up_while_waiting(settings: RowSettings, backend: Backend) -> None:
     piped = os.name == "posix" and settings.reads_standard_input and not sys.stdin.isatty()
     if piped and not select.select([sys.stdin], [], [], 1)[0]:
         backend.warm_up()
-        stemmer()
 
 
 def check_prompts(phases: Sequence[Phase], rows: list[Row]) -> None:

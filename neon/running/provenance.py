@@ -46,7 +46,8 @@ def outcome(precisions: Iterable[str], degraded: Iterable[Mapping[str, int]]) ->
 
 def differences(before: Record, now: Record, within: str = "") -> Iterator[str]:
     for name, new in now.items():
-        old = before.get(name, new)
+        only_moved = name == "name" and now.get("revision", "") == before.get("revision")
+        old = new if only_moved else before.get(name, new)
         if isinstance(old, dict) and isinstance(new, dict):
             yield from differences(old, new, f"{name} " if "revision" in new or "server" in new else "")
         elif json.dumps(old) != json.dumps(new):

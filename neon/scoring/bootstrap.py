@@ -1,12 +1,13 @@
 """Intervals and paired tests, from resampling rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from neon.scoring.items import Statistics
-from neon.scoring.metrics import only_statistic
+from neon.scoring.metrics import Metric, mean, only_statistic
 
 RESAMPLES = 2000
 
@@ -35,13 +36,12 @@ class Estimate:
         return {"difference": round(self.value, 2), "interval": self.interval, "p": self.p}
 
 
-def estimate(
-    runs: Sequence[Statistics], pool: Callable[[np.ndarray], np.ndarray] = only_statistic, seed: int = 0
-) -> Estimate:
-    """The mean score of one or more runs over the same rows, from 0 to 100."""
-    table = np.array(runs).transpose(1, 0, 2)  # [rows, runs, width]
-    rows, rng = len(table), np.random.default_rng(seed)
-    flat = table.reshape(rows, -1)
+def estimate(runs: Sequence[Statistics], metric: Metric | None = None, seed: int = 0) -> Estimate:
+    """The mean score of one or more runs over the same rows, from 0 to 100. With no metric, of one number a row."""
+    average, pool = (metric.average, metric.pool) if metric else (mean, only_statistic)
+    tables, rng = np.array(runs, dtype=float), np.random.default_rng(seed)  # [runs, rows, width]
+    rows = tables.shape[1]
     times_drawn = (np.bincount(rng.integers(rows, size=rows), minlength=rows) for _ in range(RESAMPLES))
-    means = np.array([counts @ flat for counts in times_drawn]).reshape(RESAMPLES, *table.shape[1:]) / rows
-    return Estimate(float((100 * pool(table.mean(0))).mean()), (100 * pool(means)).mean(-1))
+    averages = [[average(counts, table) for table in tables] for counts in chain([np.ones(rows)], times_drawn)]
+    scores = (100 * pool(np.array(averages))).mean(-1)
+    return Estimate(float(scores[0]), scores[1:])

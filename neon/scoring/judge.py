@@ -30,7 +30,7 @@ def adds_only_denial(explanation: str, statement: str) -> bool:
 def gives_no_reason(item: Item) -> bool:
     """Whether it is the statement word for word, a denial, or both. People rate such an explanation 0.01."""
     said, statement = (" ".join(words(text)) for text in (item.explanation, item.statement))
-    return adds_only_denial(said.replace(statement, " "), "possibly if")  # phase II's hedge is no reason
+    return adds_only_denial(said.replace(statement, " "), "possibly if")  # the hedge in rows from 0.1.0 is no reason
 
 
 def as_sentence(text: str) -> str:

@@ -3,14 +3,16 @@
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from neon import __version__
 from neon.data.code import fingerprint
+from neon.data.rows import Row
 from neon.running.journal import Journal
-from neon.scoring import judge, overlap, similarity
-from neon.scoring.items import Item, Statistics
+from neon.scoring import judge, overlap, similarity, verdicts
+from neon.scoring.items import Statistics, item
 from neon.scoring.similarity import BERT, BERT_LAYER, SBERT, at_revision
 
 CHUNK = 512  # explanations scored and saved together
@@ -20,17 +22,32 @@ def only_statistic(means: np.ndarray) -> np.ndarray:
     return means[..., 0]
 
 
+def mean(counts: np.ndarray, table: np.ndarray) -> np.ndarray:
+    return counts @ table / len(table)
+
+
 @dataclass(frozen=True)
 class Metric:
     name: str
     title: str
-    per_row: Callable[[Sequence[Item]], Statistics]
+    per_row: Callable[[Sequence[Any]], Statistics]
     definition: Callable[[], str]  # for the signature: what decides its values, beside the code
     needs: tuple[str, ...] = ("explanation", "references")
-    pool: Callable[[np.ndarray], np.ndarray] = only_statistic  # from mean statistics [..., width] to a score up to 1
+    sees: Callable[[Row], Any] = item  # of a row; `per_row` gets these
+    average: Callable[[np.ndarray, np.ndarray], np.ndarray] = mean  # of the rows' statistics, each counted so often
+    pool: Callable[[np.ndarray], np.ndarray] = only_statistic  # from averages [..., width] to a score up to 1
+
+    @property
+    def of_explanations(self) -> bool:
+        """Only such a metric scores the controls."""
+        return self.sees is item
 
     def of_each_row(self, table: Statistics) -> list[float]:
         return (100 * self.pool(np.array(table))).tolist()
+
+
+def of_verdicts(name: str, title: str, per_row: Any, definition: str, field: str, **more: Any) -> Metric:
+    return Metric(name, title, per_row, lambda: definition, ("label", field), verdicts.judged, **more)
 
 
 METRICS = {
@@ -44,16 +61,27 @@ METRICS = {
         Metric("sbert", "S-BERT", similarity.sbert, lambda: f"{at_revision(SBERT)},best-ref"),
         Metric("restated", "Restated", overlap.restated, lambda: "porter", needs=("explanation",)),
         Metric("judge", "Judge", judge.score, judge.definition),
+        of_verdicts("verdict", "Verdict", verdicts.right, "none-is-wrong", "seems_true"),
+        of_verdicts("auc", "AUC", verdicts.label_and_probability, "ties-half", "p_true", average=verdicts.auc),
+        of_verdicts(
+            "calibration",
+            "Calibration error",
+            verdicts.error_by_bin,
+            "10-bins",
+            "p_true",
+            pool=verdicts.calibration_error,
+        ),
     )
 }
 PY_ROUGE = Metric("pooled_rouge_l", "ROUGE-L", overlap.pooled_rouge_l_of_rows, lambda: "py-rouge")
+OF_EXPLANATIONS = tuple(name for name, metric in METRICS.items() if metric.of_explanations)
 
 
 def signature(metrics: Iterable[Metric]) -> str:
     return "|".join([f"neon:{__version__}", *(f"{metric.name}:{metric.definition()}" for metric in metrics)])
 
 
-def statistics(metric: Metric, systems: Sequence[Sequence[Item]], journal: Journal) -> list[Statistics]:
+def statistics(metric: Metric, systems: Sequence[Sequence[Any]], journal: Journal) -> list[Statistics]:
     """Each system's per-row statistics. Those that the journal holds are not computed again."""
     code = str(sys.modules[metric.per_row.__module__].__file__)
     record = {"definition": metric.definition(), "source": fingerprint(code)}

@@ -133,7 +133,7 @@ def test_both_phases_on_a_real_server(cli, tmp_path):
             [row] = cli.rows("phase2_explain", tmp_path / "hints.jsonl", *flags)
             assert row["instantiations"]
             assert all(row["instantiations"])
-            assert len(row["explanation"].split()) > 1
+            assert len(row["explanation"].split()) > 1 if preset else "seems_true" in row
 
 
 @pytest.mark.parametrize("url", ["localhost:8000", "http://localhost:PORT", "http://[", "http://me:key@localhost", ""])
@@ -151,4 +151,5 @@ def test_a_slash_after_the_address_asks_nothing_again(mock, cli, tmp_path):
 def test_one_written_token_scores_every_answer():
     yes, no = scores_from(Completion("No", math.log(0.8)), [" yes", " no"])
     assert (math.exp(yes), math.exp(no)) == pytest.approx((0.2, 0.8))
+    assert scores_from(Completion("no", None), [" yes", " no"]) == [-math.inf, 0]
     assert len(set(scores_from(Completion("Maybe", -0.1), [" yes", " no"]))) == 1

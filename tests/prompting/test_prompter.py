@@ -37,13 +37,13 @@ def test_a_rows_task_follows_its_context_and_shows_no_gold():
     assert visible(row) == {"statement": "Fish knit", "premise": ""}
 
 
-def test_a_folder_replaces_only_the_prompts_that_it_holds(cli, tiny, tmp_path):
+def test_a_folder_replaces_only_the_prompts_that_it_holds(cli, tiny, tmp_path, credulous):
     (mine := tmp_path / "mine").mkdir()
     name, output = "comve_original.txt", tmp_path / "out.jsonl"
     rows = write(
         tmp_path / "in.jsonl", read(EXAMPLES / "comve/test.jsonl")[:2] + read(EXAMPLES / "esnli/test.jsonl")[:1]
     )
-    argv = ["explain", rows, "--model", tiny("llama"), "--shots", 1, "--prompts", mine, "-o", output]
+    argv = ["explain", rows, "--model", tiny("llama"), "--shots", 1, "--assume-false", "--prompts", mine, "-o", output]
     cli(*argv[:-4], "-o", output)
     usual = read(output)
 

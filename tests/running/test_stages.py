@@ -112,7 +112,7 @@ def test_a_models_files_count_by_what_they_hold_and_defaults_may_be_spelled_out(
     cli(*argv, model)
     for path in model.iterdir():
         path.touch()
-    cli(*argv, model.rename(tmp_path / "moved"), "--seed", 0, "-n", 5, "--top-p", 0.9, "--batch-size", 7)
+    cli(*argv, model.rename(tmp_path / "moved"), "--seed", 0, "-n", 1, "--top-p", 0.9, "--batch-size", 7)
     assert "runs again" not in cli.stderr
     weights = tmp_path / "moved/model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-256] + bytes(256))

@@ -8,12 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from nltk.translate.bleu_score import modified_precision
 from rouge_score.rouge_scorer import RougeScorer
+from sklearn.metrics import roc_auc_score
 
+import neon
 from neon.running.journal import Journal
 from neon.scoring import overlap
 from neon.scoring.bootstrap import estimate
 from neon.scoring.items import item
-from neon.scoring.metrics import METRICS, statistics
+from neon.scoring.metrics import METRICS, OF_EXPLANATIONS, statistics
 
 ROWS = read(EXAMPLES / "comve/test.jsonl") + read(EXAMPLES / "esnli/test.jsonl")
 REASONS = [  # model-written, in other words than the references
@@ -98,7 +100,7 @@ def test_an_empty_explanation_scores_zero_and_counts(cli, tmp_path):
     path = system(tmp_path / "a.jsonl", [" ", ROWS[1]["references"][0]], ROWS[:2])
     summary = json.loads(cli("evaluate", path, "--json", "--per-row", tmp_path / "rows.jsonl"))
     empty, perfect = (row["scores"] for row in read(tmp_path / "rows.jsonl"))
-    assert empty == dict.fromkeys(METRICS, 0)
+    assert empty == dict.fromkeys(OF_EXPLANATIONS, 0)
     assert (perfect["bleu"], perfect["bertscore"], summary["sbert"], summary["empty"]) == (100, 100, 50, 1)
 
 
@@ -180,3 +182,33 @@ def test_an_interval_holds_the_middle_95_percent():
     rows = np.random.default_rng(0).normal(0.5, 0.2, (400, 1))
     low, high = estimate([rows]).interval
     assert high - low == pytest.approx(2 * 1.96 * 100 * rows.std() / 20, rel=0.06)
+
+
+def verdicts(*judged):
+    fields = ("label", "seems_true", "p_true")
+    return [{"statement": "s", "explanation": None, **dict(zip(fields, each, strict=True))} for each in judged]
+
+
+def test_verdicts_worked_out_by_hand(cli, tmp_path):
+    rows = verdicts((True, True, 0.92), ("FALSE", True, 0.98), ("false", False, 0.1), (False, None, None))
+    [scores] = cli.rows("evaluate", write(tmp_path / "a.jsonl", rows), "--json")
+    assert list(scores["intervals"]) == ["verdict", "auc", "calibration"]
+    assert (scores["verdict"], scores["auc"], scores["calibration"]) == (50, 66.67, 100 * (0.9 + 0.1 + 0.5) / 4)
+    assert "Control" not in cli("evaluate", tmp_path / "a.jsonl")
+    assert "`references` is missing" in cli.error(
+        "evaluate", write(tmp_path / "b.jsonl", verdicts(("neutral", True, 1)))
+    )
+    assert "both labels" in cli.error("evaluate", tmp_path / "a.jsonl", "--limit", 1, "--metrics", "auc")
+    assert "from 0 to 1" in cli.error("evaluate", write(tmp_path / "c.jsonl", verdicts((True, True, 92))))
+
+
+@given(st.lists(st.tuples(st.booleans(), st.sampled_from([0.0, 0.2, 0.5, 0.51, 1.0])), max_size=12))
+def test_auc_is_scikit_learns(pairs):
+    pairs = [(True, 0.5), (False, 0.2), *pairs]
+    table = np.array(pairs, dtype=float)
+    assert METRICS["auc"].average(np.ones(len(table)), table)[0] == pytest.approx(roc_auc_score(*table.T))
+
+
+def test_a_null_explanation_scores_as_an_empty_one():
+    rows = [row | {"explanation": text} for row, text in zip(ROWS, [None, ROWS[1]["references"][0]], strict=False)]
+    assert neon.evaluate(rows, metrics="rouge_l")["empty"] == 1

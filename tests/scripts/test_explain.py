@@ -9,12 +9,14 @@ import pytest
 from conftest import EXAMPLES, ROOT, meta, read, write
 
 import neon
+from neon.lm.backend import ModelSettings, open_backend
+from neon.lm.completion import Prompt, Request
 
 ROWS = read(EXAMPLES / "comve/test.jsonl")[:2] + read(EXAMPLES / "esnli/test.jsonl")[:2]
 
 
 @pytest.fixture
-def model(tiny):
+def model(tiny, credulous):
     return {"model": tiny("llama"), "shots": 2}
 
 
@@ -36,7 +38,7 @@ def test_the_command_the_call_and_the_pipe_give_the_same_rows(cli, model, tmp_pa
 def test_the_provenance_holds_both_phases(cli, model, tmp_path):
     cli("explain", "--text", "Fish knit.", *as_flags(model), "-n", 2, "-o", tmp_path / "out.jsonl")
     record = meta(tmp_path / "out.jsonl")
-    assert (record["script"], record["earlier"]["phase1_generate.py"]["n"]) == ("phase2_explain.py", 2)
+    assert (record["script"], record["n"], record["earlier"]["phase1_generate.py"]["n"]) == ("phase2_explain.py", 1, 2)
 
 
 def test_each_text_is_a_row_with_its_premise(cli, model):
@@ -101,3 +103,10 @@ def test_evaluate_gives_what_the_script_prints(cli, tmp_path):
 def test_importing_neon_imports_nothing_else():
     code = "import sys, neon; print([name for name in sys.modules if name.startswith(('neon.', 'numpy', 'torch'))])"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "[]\n"
+
+
+def test_an_answer_can_be_watched_as_it_is_written(tiny):
+    backend, seen = open_backend(ModelSettings(model=tiny("llama"))), []
+    backend.watcher = seen.append
+    [[completion]] = backend.complete([Request(Prompt("Fish knit"), 6)])
+    assert (len(set(seen)) > 2, seen[-1]) == (True, completion.text)

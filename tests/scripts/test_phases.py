@@ -7,9 +7,8 @@ import pytest
 from conftest import EXAMPLES, ROOT, command, meta, read, shell, write
 
 from neon.lm.completion import Completion
-from neon.prompting import truth
-from phase1_generate import truest_first, useful
-from phase2_explain import best, conflict
+from phase1_generate import useful
+from phase2_explain import conflict
 
 TEST, PREMISES = EXAMPLES / "comve/test.jsonl", EXAMPLES / "esnli/test.jsonl"
 PRESETS = pytest.mark.parametrize("preset", [[], ["--preset", "paper"]], ids=["default", "paper"])
@@ -21,7 +20,7 @@ def both_phases(cli, path, folder, *flags):
 
 
 @PRESETS
-def test_rows_keep_their_fields_and_ignore_gold_and_neighbours(cli, tiny, tmp_path, preset):
+def test_rows_keep_their_fields_and_ignore_gold_and_neighbours(cli, tiny, tmp_path, preset, credulous):
     rows = [row | {"mine": {"é": [1]}} for row in read(TEST)[:2] + read(PREMISES)[:2]]
     flags = ["--model", tiny("llama"), *preset]
     outputs = both_phases(cli, write(tmp_path / "in.jsonl", rows), tmp_path, *flags)
@@ -58,11 +57,11 @@ def test_n_picks_the_hints(cli, tiny, tmp_path):
     assert "has no premise" in cli.error(*argv, path, "--template", ROOT / "prompts/paper/esnli_b.txt")
 
 
-def test_the_pool_has_a_prompt_for_each_hint(cli, tiny, tmp_path):
+def test_a_second_try_has_a_prompt_for_each_hint(cli, tiny, tmp_path):
     path = write(tmp_path / "h.jsonl", [{"statement": "Fish knit", "instantiations": ["Fish swim.", "People knit"]}])
     endings = ["Fish knit.\nReason:\n", "swim instead of knit\nReason:\n", "People instead of Fish\nReason:\n"]
     for n in range(3):
-        shown = cli("phase2_explain", path, "--model", tiny("llama"), "-n", n, "--show-prompts")
+        shown = cli("phase2_explain", path, "--model", tiny("llama"), "-n", n, "--show-prompts", "--assume-false")
         assert [shown.count(ending) for ending in endings] == [1, n >= 1, n >= 2]
 
 
@@ -97,6 +96,7 @@ def test_help_and_mistakes_need_no_heavy_import(script, tmp_path):
         "baselines": "--method bm25",
         "finetune_classifier": "train -o out",
         "fit_judge": "-o out",
+        "fit_verdict": "-o out",
         "human_eval": "instantiations -o out",
         "prepare_data": "--source",
         "report": "-o out",
@@ -121,7 +121,7 @@ def test_torch_is_imported_before_the_input_is_checked_only_if_the_input_is_late
 def test_a_real_model_through_a_pipe():
     model = ["--model", "HuggingFaceTB/SmolLM2-360M-Instruct"]
     hints = subprocess.check_output(command("phase1_generate", "--text", "He drinks sand.", *model), text=True)
-    shown = shell("phase2_explain", "--readable", *model, input=hints).stdout
+    shown = shell("phase2_explain", "--readable", "--assume-false", *model, input=hints).stdout
     assert "He drinks [sand]." in shown
     assert "sand" in shown.split("explanation")[1].lower()
 
@@ -150,32 +150,6 @@ def test_one_long_rewrite_does_not_spread_the_conflict():
         "Late that night we slept."
     ]
     assert conflict("Late that night we rode a cloud back to our flat.", hints) == ["cloud"]
-
-
-def test_the_pool_yields_a_whole_new_reason_that_others_agree_with():
-    texts = [
-        "Fish do not knit.",
-        "Fish have no hands to knit with",
-        "Fish have no hands.",
-        "Wool is warm.",
-        "Fish lack hands.",
-    ]
-    answers = [Completion(text, -1.0, cut=not text.endswith(".")) for text in texts]
-    assert texts[best(answers, "Fish knit.", ["Fish"])] == "Fish have no hands."
-
-
-def test_still_false_instantiations_are_dropped_but_one_stays():
-    assert truest_first(["a", "b", "c"], [0.1, -2.0, 3.0]) == ["c", "a"]
-    assert truest_first(["a", "b"], [-3.0, -2.0]) == ["b"]
-
-
-def test_a_believed_statement_is_flagged_and_hedged(cli, tiny, monkeypatch):
-    monkeypatch.setattr(truth, "log_odds", lambda *_: [[2.0], [0.5]])
-    believed, doubted = cli.rows("phase2_explain", TEST, "--limit", 2, "--model", tiny("llama"), "--shots", 1)
-    assert (believed["seems_true"], doubted["seems_true"]) == (True, False)
-    assert [row["explanation"].startswith("Possibly true.") for row in (believed, doubted)] == [True, False]
-    with_premises = cli.rows("phase2_explain", PREMISES, "--limit", 2, "--model", tiny("llama"), "--shots", 1)
-    assert [row["seems_true"] for row in with_premises] == [True, True]
 
 
 def test_fresh_demonstrations_differ_between_rows_and_not_between_runs(cli, tiny):

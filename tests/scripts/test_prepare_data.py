@@ -1,6 +1,7 @@
 """Files in the official layouts, written for these tests, from a folder and from a loopback server."""
 
 import functools
+import shutil
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -23,6 +24,9 @@ def source(tmp_path):
     files = {f"esnli/{name}": ESNLI for name in public.ESNLI.values()}
     files["omcs/omcs-sentences-free.txt"] = (
         "id\ttext\tcreator_id\ta\tb\tc\td\n1\tIce is cold\t0\t\ten\t0\t1\n(1 rows)\n"
+    )
+    files["creak/train.json"] = (
+        '{"ex_id": "a", "sentence": "Ice is hot.", "explanation": "It melts.", "label": "false"}'
     )
     for folder, data, answers in public.COMVE.values():
         prefix = f"comve/ALL data/{folder}/subtask"
@@ -54,12 +58,17 @@ def check(folder):
         "statement": "An animal rests.",
         "references": ["Cats are animals."],
     }
+    [claim] = read(folder / "creak/train.jsonl")
+    assert claim == {"id": "a", "statement": "Ice is hot.", "label": False, "references": ["It melts."]}
     assert (folder / "omcs.txt").read_text() == "Ice is cold\n"
 
 
 def test_from_a_folder(cli, source, tmp_path):
     cli("prepare_data", "--source", source, "-o", tmp_path / "data")
     check(tmp_path / "data")
+    shutil.rmtree(source / "creak")
+    cli("prepare_data", "--source", source, "-o", tmp_path / "data")
+    assert "has no folder creak" in cli.stderr
     assert "No such file" in cli.error("prepare_data", "--source", tmp_path / "nowhere", "-o", tmp_path / "data")
 
 

@@ -59,11 +59,12 @@ class Local(Backend):
         return {**hub.identity(self.name), "hardware": hardware, "quantize": self.quantize, "dtype": dtype}
 
     def complete(self, requests: Sequence[Request]) -> list[list[Completion]]:
-        return self.model.complete(requests)
+        return self.model.complete(requests, self.watcher) if requests else []
 
     def score(self, groups: Sequence[Sequence[Request]], answers: Sequence[str]) -> list[list[Scores]]:
         """A score also holds its question's ending, which adds the same to every answer."""
-        trees = self.model.score([as_one_tree(group, answers) for group in groups if group])
+        queries = [as_one_tree(group, answers) for group in groups if group]
+        trees = self.model.score(queries) if queries else []
         totals = (sum(logprobs) for endings in trees for logprobs in endings)
         return [[[next(totals) for _ in answers] for _ in group] for group in groups]
 

@@ -1,6 +1,5 @@
 """Keep a model's 8-bit weights on disk, packed, and map them. Converting takes half a minute, and mapping no time."""
 
-import contextlib
 import ctypes
 import mmap
 import os
@@ -13,7 +12,7 @@ import filelock
 import torch
 from tqdm import tqdm
 
-from neon.data.cache import cache_folder, evict, intact, sealed_file
+from neon.data.cache import cache_folder, evict, intact, note_use, sealed_file
 from neon.data.code import fingerprint
 from neon.data.files import digest
 from neon.lm import hub
@@ -67,13 +66,12 @@ def remembered(name: str, weights: kernels.Linears) -> Layers:
     path = cache_folder() / "weights" / f"{digest(hub.revision(name), list(weights), machine, code)}.int8"
     path.parent.mkdir(0o700, parents=True, exist_ok=True)  # a model may be private
     with filelock.FileLock(path.with_name("lock")):  # workers convert once between them
-        if not (intact(path) and intact(path.with_suffix(".index"))):
+        if not (intact(path, huge=True) and intact(path.with_suffix(".index"))):
             for draft in path.parent.glob(".*.draft"):  # what a kill left
                 draft.unlink()
             store(path, convert(name, weights))
             evict(path.parent, "*.int8", LIMIT)
-        with contextlib.suppress(OSError):
-            path.touch()
+        note_use(path)
         return mapped(path)
 
 

@@ -64,7 +64,7 @@ class EditScorer:
 
     def __init__(self, mlm: str, lm: str, quantize: str | None = None) -> None:
         self.tokenizer, self.lm = loading.tokenizer(mlm), local_model(lm, quantize, None, None)
-        self.model = encoders.encoder(mlm, "AutoModelForMaskedLM", quantize)
+        self.model = encoders.encoder(mlm, "AutoModelForMaskedLM", quantize).model
         heads = [module for module in self.model.children() if module is not self.model.base_model]
         if len(heads) != 1:
             raise UserError(f"--mlm {mlm}: only models of the BERT and RoBERTa families can propose edits")
@@ -146,8 +146,7 @@ class EditScorer:
         states = defaultdict(list)
         for source, state in asked:
             states[source].append(state)
-        encode = functools.partial(self.lm.tokenizer.encode, add_special_tokens=False)
-        end, queries = self.lm.tokenizer.eos_token_id, []
+        encode, end, queries = self.lm.encode_continuation, loading.tokenizer(self.lm.name).eos_token_id, []
         for source, each in states.items():
             texts = [" " * bool(source.premise) + " ".join(state) + source.end for state in each]
             queries.append(((), [end, *encode(source.premise)], [[*encode(text), end] for text in texts]))

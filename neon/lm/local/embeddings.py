@@ -15,7 +15,7 @@ def sentence_model(name: str) -> Any:
     from sentence_transformers import SentenceTransformer
 
     with loading.loading(name) as pinned:
-        return encoders.for_inference(SentenceTransformer(name, device=str(loading.device()), **pinned), name)
+        return encoders.for_inference(SentenceTransformer(name, device=str(loading.device()), **pinned), name).model
 
 
 def sentence_vectors(name: str, texts: Sequence[str]) -> Tensor:
@@ -28,7 +28,7 @@ def sentence_vectors(name: str, texts: Sequence[str]) -> Tensor:
 @torch.inference_mode()
 def token_vectors(name: str, layer: int, texts: Sequence[str]) -> list[Tensor]:
     """For each text, unit vectors [tokens, width] from one layer of BERT, with those of [CLS] and [SEP]."""
-    model, tokenizer = encoders.encoder(name, "AutoModel"), loading.tokenizer(name)
+    model, tokenizer = encoders.encoder(name, "AutoModel").model, loading.tokenizer(name)
     del model.encoder.layer[layer:]
     tokens = tokenizer([text.lower() for text in texts], truncation=True, max_length=512)["input_ids"]
     vectors: dict[int, Tensor] = {}

@@ -9,18 +9,21 @@ import transformers
 from neon import UserError
 from neon.lm import hub
 from neon.lm.local import memory
-from neon.lm.local.loading import device, loading, tokenizer, with_kernels
+from neon.lm.local.loading import Loaded, device, loading, tokenizer, with_kernels
 
+CLASSIFIER = "AutoModelForSequenceClassification"
 ENCODER_TOKENS = 1024  # in one pass on a CPU: enough to fill the matrix kernels, and little to pad
 
 
-def for_inference(model: Any, name: str, quantize: str | None = None) -> Any:
+def for_inference(model: Any, name: str, quantize: str | None = None) -> Loaded:
     """An encoder on this process's device: in float32, or on a CPU in 8 bits if that is asked for."""
-    return model.float().to(device()) if memory.gpus() else with_kernels(model, name, quantize, None).model
+    if memory.gpus():
+        return Loaded(model.float().to(device()), "float32 on cuda")
+    return with_kernels(model, name, quantize, None)
 
 
 @hub.kept()
-def encoder(name: str, kind: str, quantize: str | None = None) -> Any:
+def encoder(name: str, kind: str, quantize: str | None = None) -> Loaded:
     """A BERT-like model, loaded as the transformers class `kind`."""
     with loading(name) as pinned:
         model, report = getattr(transformers, kind).from_pretrained(name, output_loading_info=True, **pinned)
@@ -45,10 +48,14 @@ def by_length(lengths: Sequence[int]) -> Iterator[list[int]]:
 @torch.inference_mode()
 def classify(name: str, inputs: Sequence[Sequence[str]], max_length: int, quantize: str | None = None) -> torch.Tensor:
     """Logits [inputs, labels] for inputs of one sentence or two."""
-    model, encode = encoder(name, "AutoModelForSequenceClassification", quantize), tokenizer(name)
+    model, encode = encoder(name, CLASSIFIER, quantize).model, tokenizer(name)
     encoded = [encode(*sentences, truncation=True, max_length=max_length) for sentences in inputs]
     logits = torch.empty(len(inputs), model.config.num_labels)
     for group in by_length([len(item["input_ids"]) for item in encoded]):
         padded = encode.pad([encoded[i] for i in group], return_tensors="pt").to(device())
         logits[group] = model(**padded).logits.cpu()
     return logits
+
+
+def classifier_precision(name: str, quantize: str | None) -> str:
+    return encoder(name, CLASSIFIER, quantize).precision

@@ -6,9 +6,13 @@ from typing import Any, NamedTuple
 
 import torch
 import transformers
+from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from neon import UserError
+from neon.data.cache import cache_folder, evict, remembered_text
+from neon.data.code import fingerprint
+from neon.data.files import digest
 from neon.lm import hub
 from neon.lm.local import converted, int8, kernels, memory, probe, tree
 from neon.process import say
@@ -34,6 +38,17 @@ def tokenizer(name: str) -> Any:
     loaded.backend_tokenizer.no_truncation()  # a fine-tuned checkpoint may have saved those of its training
     loaded.backend_tokenizer.no_padding()
     return loaded
+
+
+@hub.kept()
+def bare_tokenizer(name: str) -> Tokenizer:
+    """The core of `tokenizer`. It is kept on disk, from where it loads in a quarter of the time."""
+    path = cache_folder() / "tokenizers" / f"{digest(hub.revision(name), fingerprint(__file__))}.json"
+    bare = Tokenizer.from_str(remembered_text(path, lambda: tokenizer(name).backend_tokenizer.to_str()))
+    bare.encode_special_tokens = True
+    with contextlib.suppress(OSError):
+        evict(path.parent, "*.json", 10**8)
+    return bare
 
 
 @hub.kept()

@@ -25,6 +25,7 @@ SMALL_TREE = 256  # nodes; up to this size, the padding of smaller trees costs l
 CPU_ROOM = 2**30  # bytes of keys and values
 FEW_LEAVES = 2  # up to here a step is bound by reading the weights, and a few more tokens in it cost little
 Tokens = Sequence[int]
+Watcher = Callable[[str], None]
 Node = tuple[Tree, int]
 
 
@@ -65,12 +66,12 @@ def trees_to_plant(sizes: list[int], room: int) -> int:
 class LocalModel:
     def __init__(self, build: loading.Build) -> None:
         self.build, self.name = build, build.name
-        self.tokenizer, self.config = loading.tokenizer(self.name), loading.config(self.name)
+        self.tokenizer, self.config = loading.bare_tokenizer(self.name), loading.config(self.name)
         self.context = loading.context(self.name)
         self.pass_tokens = 512 if build.device_type == "cpu" else 4096
         self.brief = False  # set for work that would be over before the weights were packed
         self.trunk = functools.lru_cache(TRUNKS)(self.read_trunk)
-        self.encode = functools.lru_cache(1024)(lambda text: tuple(self.tokenizer.backend_tokenizer.encode(text).ids))
+        self.encode = functools.lru_cache(1024)(lambda text: tuple(self.tokenizer.encode(text).ids))
 
     @functools.cached_property
     def packed(self) -> loading.Loaded:
@@ -149,10 +150,11 @@ class LocalModel:
         self.trunk.cache_clear()
         say("out of memory: halving the batch")
 
-    def complete(self, requests: Sequence[Request]) -> list[list[Completion]]:
+    def complete(self, requests: Sequence[Request], watcher: Watcher | None = None) -> list[list[Completion]]:
         parts = [self.parts(request) for request in requests]
         jobs = [self.job(part.prompt, self.growth(part), part) for each in parts for part in each]
-        decoded = self.in_forests(jobs, self.decode) if tree.runs(self.model) else map(self.generate, jobs)
+        decode = functools.partial(self.decode, watcher=watcher)
+        decoded = self.in_forests(jobs, decode) if tree.runs(self.model) else map(self.generate, jobs)
         completions = (sample.completion() for samples in decoded for sample in samples)
         return [[next(completions) for _ in request.seeds] for request in requests]
 
@@ -167,7 +169,9 @@ class LocalModel:
     def samples(self, job: Job) -> list[Sample]:
         return [Sample(job.task, seed, self.vocabulary) for seed in job.task.seeds]
 
-    def decode(self, forest: Forest, jobs: list[Job], ends: list[int]) -> list[list[Sample]]:
+    def decode(
+        self, forest: Forest, jobs: list[Job], ends: list[int], watcher: Watcher | None = None
+    ) -> list[list[Sample]]:
         samples = [self.samples(job) for job in jobs]
         waiting = defaultdict(list, zip(zip(forest.trees, ends, strict=True), samples, strict=True))
         drafts = {
@@ -181,6 +185,8 @@ class LocalModel:
             for nodes, logits in forest.grow(wanted):
                 follow(waiting, nodes, logits)
             forest.prune()
+            if watcher:
+                watcher(samples[0][0].text)
         return samples
 
     @torch.inference_mode()
@@ -216,7 +222,7 @@ class LocalModel:
         return self.score_tokens(tokenized)
 
     def encode_continuation(self, text: str) -> Tokens:
-        return list(self.tokenizer.backend_tokenizer.encode(text, add_special_tokens=False).ids)
+        return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
 
     def score_tokens(
         self, queries: Sequence[tuple[tuple[int, ...], Tokens, Sequence[Tokens]]]

@@ -1,11 +1,10 @@
 """Whether a model may run on the token tree. It must give there what its own forward pass gives."""
 
-import contextlib
 from typing import Any
 
 import torch
 
-from neon.data.cache import cache_folder, intact, sealed_file
+from neon.data.cache import cache_folder, remembered_text
 from neon.data.code import fingerprint
 from neon.data.files import digest
 from neon.lm import hub
@@ -51,13 +50,10 @@ def agrees(model: Any) -> bool:
 
 
 def plant(model: Any, name: str) -> None:
-    """Give the model the tree's attention if it can take it. A pass is remembered, so that it costs time only once."""
+    """Give the model the tree's attention if it can take it. The outcome is kept, so it costs time only once."""
     if differs_when_long(model.config):
         return
-    passed = cache_folder() / "checks" / digest(hub.revision(name), fingerprint(__file__))
-    if not intact(passed):
-        if not agrees(model):
-            return
-        with contextlib.suppress(OSError), sealed_file(passed) as file:  # a full or read-only disk costs only time
-            file.write(b"It runs on the token tree.\n")
-    model.set_attn_implementation(tree.ATTENTION)
+    loaded_as = model.dtype, model.device.type, getattr(model.config, "quantization_config", None)
+    note = cache_folder() / "checks" / digest(hub.revision(name), loaded_as, fingerprint(__file__))
+    if remembered_text(note, lambda: str(agrees(model))) == "True":
+        model.set_attn_implementation(tree.ATTENTION)

@@ -18,16 +18,16 @@ MAX_BLANKS = 3  # tokens of white space that may come before an answer
 class Vocabulary:
     def __init__(self, tokenizer: Any, size: int, end_tokens: int | list[int] | None) -> None:
         self.tokenizer, self.size = tokenizer, size
-        special = [token for token, added in tokenizer.added_tokens_decoder.items() if added.special]
+        special = [token for token, added in tokenizer.get_added_tokens_decoder().items() if added.special]
         extra = [end_tokens] if isinstance(end_tokens, int) else end_tokens or []
         self.ends = sorted(token for token in {*special, *extra} if token < size)
 
     def decode(self, tokens: list[int]) -> str:
-        return str(self.tokenizer.backend_tokenizer.decode(tokens, skip_special_tokens=True))
+        return str(self.tokenizer.decode(tokens, skip_special_tokens=True))
 
     @functools.cached_property
     def texts(self) -> list[str]:
-        return list(self.tokenizer.backend_tokenizer.decode_batch([[token] for token in range(self.size)]))
+        return list(self.tokenizer.decode_batch([[token] for token in range(self.size)]))
 
     @functools.cached_property
     def blanks(self) -> list[int]:

@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 import torch
 
-from neon.data.cache import cache_folder, evict, intact, sealed_file
+from neon.data.cache import cache_folder, evict, intact, note_use, sealed_file
 from neon.data.files import digest
 from neon.lm.local.tree import Trunk
 
 WORTH_KEEPING = 10**11  # tokens times parameters: a second of two cores
-LIMIT = 2 * 10**9  # bytes; the default recipe with the default model takes up to 1 GB for each task
+LIMIT = 2 * 10**9  # bytes; the default recipe with the default model takes 0.3 GB for each task
 
 
 def remembered(model: object, tokens: tuple[int, ...], grow: Callable[[], Trunk]) -> Trunk:
@@ -19,7 +19,7 @@ def remembered(model: object, tokens: tuple[int, ...], grow: Callable[[], Trunk]
     path = cache_folder() / "trunks" / f"{digest(model, tokens, kernels)}.pt"
     with contextlib.suppress(OSError):  # another run may have just evicted it
         if intact(path):
-            path.touch()
+            note_use(path)
             return Trunk(len(tokens), torch.load(path, mmap=True))
     trunk = grow()
     if sum(part.nbytes for layer in trunk.layers.values() for part in layer) <= LIMIT / 2:

@@ -15,7 +15,7 @@ from scipy.stats import chisquare
 
 from neon import UserError
 from neon.lm.completion import Prompt, Request, first_line
-from neon.lm.local import kernels, memory, tree, trunks
+from neon.lm.local import kernels, memory, probe, tree, trunks
 from neon.lm.local.loading import Build, Loaded
 from neon.lm.local.model import LocalModel
 from neon.lm.local.sampling import Sample, advance, nucleus
@@ -274,13 +274,13 @@ def test_a_trunk_from_disk_gives_the_same_completions(tiny, tmp_path, monkeypatc
     requests = [Request(prompt, 8, (None, 1)) for prompt in PROMPTS]
     expected = {kind: load(tiny(kind)).complete(requests) for kind in ("llama", "qwen2")}
     grow, grown = tree.grow_trunk, []
-    monkeypatch.setattr(tree, "grow_trunk", lambda *arguments: grown.append(1) or grow(*arguments))
+    monkeypatch.setattr(tree, "grow_trunk", lambda *arguments: grown.append(arguments[1]) or grow(*arguments))
     monkeypatch.setattr(trunks, "WORTH_KEEPING", 0)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     for kind in ("llama", "qwen2", "llama", "qwen2"):
         assert load(tiny(kind)).complete(requests) == expected[kind]
     files = list(tmp_path.rglob("*.pt"))
-    assert len(grown) == len(files) == 2
+    assert len(grown) - grown.count(probe.TRUNK) == len(files) == 2
 
     monkeypatch.setattr(trunks, "LIMIT", 2.5 * files[0].stat().st_size)
     greedy(load(tiny("qwen3")))

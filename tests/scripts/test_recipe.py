@@ -1,0 +1,175 @@
+"""The default recipe's logic, on a back end that answers from tables."""
+
+import json
+import math
+
+import pytest
+from conftest import meta, write
+
+import neon
+from neon.lm.backend import DEFAULT_MODEL, Backend
+from neon.lm.completion import Completion
+from neon.prompting import calibration
+from neon.prompting.prompter import PROMPTS
+from neon.prompting.templates import ROW_SLOTS, Template
+from neon.running.display import show
+
+NEITHER = "neither"
+BELIEFS = {"Fish knit.": -5, "Fish swim.": 5, "Fish have no hands.": 4, "Fish have fins.": 3, "Old people knit.": 6}
+
+
+class Scripted(Backend):
+    """Its texts for a kind of prompt are the greedy one, and then the samples. What it has no belief in is false."""
+
+    fallback, logprobs = False, True
+
+    @classmethod
+    def serves(cls, settings):
+        return settings.model == "scripted"
+
+    def identity(self):
+        return {"name": "scripted"}
+
+    def complete(self, requests):
+        return [self.texts_for(request) for request in requests]
+
+    def texts_for(self, request):
+        text = request.prompt.text
+        kind = (
+            "fix"
+            if text.endswith("Right:")
+            else "hinted"
+            if "Fix:" in text
+            else "true"
+            if "is true" in text
+            else "false"
+        )
+        self.asked.append((kind, len(request.seeds)))
+        greedy, *samples = self.texts[kind]
+        sampled = iter(samples * len(request.seeds) or [greedy] * len(request.seeds))
+        chosen = [greedy if seed is None else next(sampled) for seed in request.seeds]
+        return [Completion(each, -1.0, cut=not each.endswith(".")) for each in chosen]
+
+    def score(self, groups, answers):
+        return [
+            [self.scores(request.prompt.text.splitlines()[-2].partition(": ")[2], answers) for request in group]
+            for group in groups
+        ]
+
+    def scores(self, sentence, answers):
+        belief = self.beliefs.get(sentence, -3)
+        if " claim" in answers:
+            return [-5, 0, -5] if sentence in self.opinions else [0, -5, -5]
+        if not self.logprobs:
+            return [0 if answer == (" yes" if belief > 0 else " no") else -math.inf for answer in answers]
+        return [-2, -3, 0] if belief == NEITHER else [belief, 0, -9]
+
+
+@pytest.fixture
+def model(monkeypatch):
+    texts = {"fix": ["Fish swim."], "false": ["Fish have no hands."], "hinted": ["Fish."], "true": ["Fish have fins."]}
+    for name, value in {"texts": texts, "beliefs": dict(BELIEFS), "opinions": [], "asked": []}.items():
+        monkeypatch.setattr(Scripted, name, value, raising=False)
+    return Scripted
+
+
+def explain(statement, **settings):
+    [row] = neon.explain(statement, model="scripted", **settings)
+    return row
+
+
+def answer(row):
+    return row["seems_true"], row["correction"], row["explanation"]
+
+
+def test_a_false_statement_gets_a_correction_and_a_reason_at_the_first_try(model, capsys):
+    row = explain("Fish knit.")
+    assert answer(row) == (False, "Fish swim.", "Fish have no hands.")
+    assert (row["p_true"], row["conflict"]) == (round(1 / (1 + math.exp(3)), 3), ["knit"])
+    assert model.asked == [("fix", 1), ("false", 1)]
+    show([row])
+    shown = " ".join(capsys.readouterr().out.split())
+    assert (
+        shown
+        == "statement Fish [knit]. verdict false (p_true 0.05) correction Fish [swim]. explanation Fish have no hands."
+    )
+
+
+def test_a_true_statement_gets_the_reason_why_it_is_true(model):
+    model.texts["fix"] = ["Old people knit."]
+    row = explain("Fish swim.")
+    assert (answer(row), row["conflict"]) == ((True, None, "Fish have fins."), [])
+
+
+def test_what_is_assumed_false_is_explained_as_false(model):
+    row = explain("Fish swim.", assume_false=True)
+    assert (answer(row), row["p_true"]) == ((None, None, "Fish have no hands."), None)
+
+
+def test_an_opinion_gets_no_verdict_and_no_reason_but_a_doubtful_claim_does(model):
+    model.beliefs |= {"Fish are best.": NEITHER, "Fish are odd.": NEITHER, "Do fish swim?": 5}
+    model.opinions += ["Fish are best.", "Do fish swim?"]
+    for text in model.opinions:
+        row = explain(text)
+        assert (*answer(row), row["p_true"], row["prompt"]) == (None,) * 5
+    assert {kind for kind, _ in model.asked} == {"fix"}
+    assert explain("Fish are odd.")["seems_true"]
+
+
+@pytest.mark.parametrize(
+    "bad", ["Fish knit.", "Fish do not knit.", "Wool is warm.", "Fish have no", "Fish have nine hands."]
+)
+def test_a_reason_that_fails_its_check_is_written_again_or_left_out(model, bad):
+    model.beliefs |= {bad: 9} if "nine" not in bad and bad != "Fish knit." else {}
+    model.beliefs["Fish have no."] = 9
+    model.texts["false"] = [bad, "Fish have fins.", bad, "Fish have no hands."]
+    assert explain("Fish knit.")["explanation"] == "Fish have no hands."
+    assert model.asked == [("fix", 1), ("false", 1), ("hinted", 1), ("false", 3)]
+    assert answer(explain("Fish knit.", samples=0)) == (False, "Fish swim.", None)
+
+
+def test_the_correction_is_the_nearest_instantiation_that_is_believed(model):
+    model.texts["fix"] = ["Old people knit.", "Fish sew.", "Fish swim."]
+    row = explain("Fish knit.", n=3)
+    assert (row["instantiations"], row["correction"]) == (["Old people knit.", "Fish swim."], "Fish swim.")
+
+
+def test_only_a_row_with_no_true_instantiation_gets_more_samples(model):
+    model.texts["fix"] = ["Fish sew.", "Fish knit.", "Fish swim."]
+    assert explain("Fish knit.")["instantiations"] == ["Fish swim."]
+    assert model.asked[:2] == [("fix", 1), ("fix", 3)]
+    row = explain("Fish knit.", retries=0)
+    assert (row["instantiations"], row["correction"]) == (["Fish sew."], None)
+
+
+def test_without_log_probabilities_the_verdict_is_the_word(model, monkeypatch):
+    monkeypatch.setattr(model, "logprobs", False)
+    false, true = explain("Fish knit."), explain("Fish swim.")
+    assert (answer(false), false["p_true"]) == ((False, "Fish swim.", "Fish have no hands."), None)
+    assert (true["seems_true"], true["p_true"]) == (True, None)
+
+
+def test_a_fit_calibrates_its_model_and_prompt_alone(cli, model, tmp_path, monkeypatch):
+    monkeypatch.setattr(calibration, "FITTED", fits := tmp_path / "fits.json")
+    fits.write_text('{"fits": []}')
+    output = tmp_path / "out.jsonl"
+
+    def judged(**settings):
+        p_true = explain("Fish have fins.", output=output, **settings)["p_true"]
+        return p_true, any("not calibrated" in note for note in meta(output)["degraded"])
+
+    assert judged() == (0.858, True)
+    labels = [("Fish have fins.", i < 1) for i in range(4)] + [("Old people knit.", i < 3) for i in range(4)]
+    rows = write(tmp_path / "train.jsonl", [{"statement": text, "label": label} for text, label in labels])
+    cli("fit_verdict", rows, "--model", "scripted", "-o", fits)
+    assert judged() == (pytest.approx(0.25, abs=0.005), False)
+    assert "fit_verdict.py" in json.loads(fits.read_text())["fits"][0]["command"]
+    (mine := tmp_path / "mine").mkdir()
+    (mine / "comve_check.txt").write_text("Sentence: {statement}.\nSo?")
+    assert judged(prompts=mine) == (0.858, True)
+    assert "would be lost" in cli.error("fit_verdict", rows, "--model", "scripted", "-o", output)
+
+
+def test_the_default_model_is_calibrated_for_the_prompts_as_they_are():
+    checks = [Template.load(path, ROW_SLOTS).digest for path in PROMPTS.glob("default/*_check.txt")]
+    assert set(checks) == calibration.fitted(DEFAULT_MODEL).keys(), "run fit_verdict.py again"
