@@ -14,7 +14,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import openai
 import torch
 import transformers
@@ -25,7 +24,7 @@ from neon.lm.backends.server import NEUTRAL
 from neon.lm.completion import Request
 from neon.lm.local import loading
 
-OPENVINO = {"INFERENCE_PRECISION_HINT": "f32"}  # with which it turns its inputs to 8 bits too
+OPENVINO = {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 128}  # 8-bit inputs: its fastest
 Complete = Callable[[list[Request]], list[str]]
 Start = Callable[[], contextlib.AbstractContextManager[Complete]]
 
@@ -70,7 +69,6 @@ def generate(name: str, dtype: str = "float32", batch_size: int = 64) -> Iterato
 @contextlib.contextmanager
 def openvino(folder: Path, name: str) -> Iterator[Complete]:
     """Continuous batching with prefix caching, on int8 weights."""
-    import openvino
     import openvino_genai as genai
 
     tokenizer, scheduler = loading.tokenizer(name), genai.SchedulerConfig()
@@ -81,13 +79,12 @@ def openvino(folder: Path, name: str) -> Iterator[Complete]:
     def config(request: Request) -> Any:
         drawn = {"do_sample": True, "top_p": request.top_p, "temperature": request.temperature}
         drawn |= {"num_return_sequences": len(request.seeds)}
-        limits = {"max_new_tokens": request.max_tokens, "stop_token_ids": ends}
+        limits = {"max_new_tokens": request.max_tokens, "stop_token_ids": ends, "apply_chat_template": False}
         return genai.GenerationConfig(**limits, **(drawn if request.temperature else {}))
 
     def complete(requests: list[Request]) -> list[str]:
-        prompts = [openvino.Tensor(np.array([tokenizer.encode(request.prompt.text)])) for request in requests]
-        results = pipeline.generate(prompts, list(map(config, requests)))
-        return [tokenizer.decode(tokens) for result in results for tokens in result.m_generation_ids]
+        results = pipeline.generate([request.prompt.text for request in requests], list(map(config, requests)))
+        return [text for result in results for text in result.m_generation_ids]
 
     yield complete
 

@@ -3,6 +3,7 @@
 Peers answer a check with one token. Loading, warming up and reading each prompt's fixed beginning are not timed.
 """
 
+import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,11 +15,12 @@ from benchmarks.timing import Cost, timed, versus
 from neon.data.reading import read_rows
 from neon.lm.backend import ModelSettings, Scores
 from neon.lm.backends.local import Local
-from neon.lm.completion import Completion, Prompt, Request
+from neon.lm.completion import GREEDY, Completion, Prompt, Request
 from neon.process import say
 from neon.running.phases import run_phases
 
 ROWS, SLOTS = 48, 16
+WARMING = "and so on " * 16  # after a prompt that ends where others go on, OpenVINO's prefix cache mixes them up
 
 
 class Recording(Local):
@@ -27,6 +29,7 @@ class Recording(Local):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
         self.groups: dict[tuple[str, int], list[Request]] = defaultdict(list)
+        self.texts: dict[Prompt, str] = {}  # the greedy ones
 
     def note(self, requests: Sequence[Request]) -> None:
         for request in requests:
@@ -35,20 +38,30 @@ class Recording(Local):
 
     def complete(self, requests: Sequence[Request]) -> list[list[Completion]]:
         self.note(requests)
-        return super().complete(requests)
+        completions = super().complete(requests)
+        self.texts.update(
+            (request.prompt, own[0].text)
+            for request, own in zip(requests, completions, strict=True)
+            if request.seeds == GREEDY
+        )
+        return completions
 
     def score(self, groups: Sequence[Sequence[Request]], answers: Sequence[str]) -> list[list[Scores]]:
         self.note([request for group in groups for request in group])
         return super().score(groups, answers)
 
 
-def peers_seconds(complete: peers.Complete, groups: list[list[Request]]) -> list[float]:
-    seconds, warm = [], None
+def time_peer(complete: peers.Complete, groups: list[list[Request]]) -> tuple[list[float], dict[Request, str]]:
+    """Its seconds for each group, and its greedy texts."""
+    seconds, texts, warm = [], {}, None
     for group in groups:
         if warm != (shared := group[0].prompt.shared):
-            complete([Request(Prompt(warm := shared), 1, tuple(range(SLOTS)))])  # into every slot
-        seconds.append(timed(complete, group)[0].seconds)
-    return seconds
+            complete([Request(Prompt(f"{(warm := shared)} {WARMING}"), 1, tuple(range(SLOTS)))])  # into every slot
+        cost, written = timed(complete, group)
+        seconds.append(cost.seconds)
+        if not group[0].temperature:
+            texts.update(zip(group, written, strict=True))
+    return seconds, texts
 
 
 def run(settings: Settings) -> None:
@@ -63,8 +76,10 @@ def run(settings: Settings) -> None:
     for name, start in peers.eight_bit(settings, SLOTS).items():
         say(f"timing {name}")
         with start() as complete:
-            parts.append(peers_seconds(complete, groups))
-        costs[name] = Cost(sum(parts[-1]) / count)
+            seconds, texts = time_peer(complete, groups)
+        same = [text.strip() == backend.texts[each.prompt] for each, text in texts.items() if each.max_tokens > 1]
+        costs[f"{name} ({statistics.fmean(same):.0%} of its greedy texts are Neon's)"] = Cost(sum(seconds) / count)
+        parts.append(seconds)
     if len(parts) > 1:
         costs["the fastest peer for each prompt"] = Cost(sum(map(min, *parts)) / count)
     versus(f"The default recipe, {settings.model}, {count} rows", "Seconds a row", costs, quantized=True)
