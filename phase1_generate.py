@@ -65,7 +65,8 @@ def useful(statement: str, completions: list[Completion]) -> list[Completion]:
     """Without copies of the statement, repeats, and unfinished sentences where there are finished ones."""
     distinct: dict[tuple[str, ...], Completion] = {}
     for completion in completions:
-        if words(completion.text) not in ([], words(statement)):
+        before_any_remark = completion.text.partition(" (")[0]  # as in "(This is correct.)"
+        if words(statement) not in (words(completion.text), words(before_any_remark)) and words(completion.text):
             distinct.setdefault(tuple(words(completion.text)), completion)
     return [completion for completion in distinct.values() if not completion.cut] or list(distinct.values())
 

@@ -31,7 +31,8 @@ from neon.running.inputs import POSITIVE, input_rows
 from neon.running.phases import Phase, PhaseSettings, degraded, run_phases, warm_up_while_waiting
 from neon.settings import Given, setting
 
-BELIEVED = 0.0  # the log-odds of being true that a correction or a reason must pass
+BELIEVED = 0.0  # the log-odds of being true that a correction must pass
+CREDIBLE = -1.0  # those that a reason must pass: it names what is absurd, which lowers its odds even where it is true
 CONFLICT_SHARE = 0.45  # of a statement's words, at most
 FAINT_VOTE = 0.1  # of the top vote: below it, a word only went along in one long rewrite
 FUNCTION_WORD_VOTE = 0.3  # "a" often changes only because the next word does
@@ -176,7 +177,7 @@ def passing(rows: list[Row], sent: list[list[Request]], prompter: Prompter) -> l
     best = []
     for own, believed in zip(reasons, beliefs, strict=True):
         odds = [belief.odds for belief in believed]
-        best.append(own[odds.index(max(odds))] if odds and max(odds) > BELIEVED else None)
+        best.append(own[odds.index(max(odds))] if odds and max(odds) > CREDIBLE else None)
     return best
 
 

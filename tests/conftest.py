@@ -112,7 +112,7 @@ def credulous(monkeypatch):
     """Every answer passes as a reason, so that a random model's rows have explanations to compare."""
     for script in ("phase2_explain", "neon.scripts.phase2_explain"):
         monkeypatch.setattr(importlib.import_module(script), "is_reason", lambda *_: True)
-        monkeypatch.setattr(importlib.import_module(script), "BELIEVED", -1e9)
+        monkeypatch.setattr(importlib.import_module(script), "CREDIBLE", -1e9)
     monkeypatch.setattr("neon.prompting.truth.are_claims", lambda _, rows: [True] * len(rows))
 
 

@@ -85,7 +85,14 @@ def test_a_row_that_cannot_fit_is_refused_and_the_input_survives(cli, tiny, tmp_
 
 
 def test_copies_repeats_and_unfinished_sentences_are_dropped():
-    texts = [("fish knit", False), ("Fish swim.", False), ("Fish swim", False), ("Fish and", True), ("We knit.", False)]
+    texts = [
+        ("fish knit", False),
+        ("Fish knit. (So they do.)", False),
+        ("Fish swim.", False),
+        ("Fish swim", False),
+        ("Fish and", True),
+        ("We knit.", False),
+    ]
     kept = useful("Fish knit.", [Completion(text, None, cut) for text, cut in texts])
     assert [completion.text for completion in kept] == ["Fish swim.", "We knit."]
 

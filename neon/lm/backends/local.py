@@ -2,27 +2,17 @@
 
 import functools
 import importlib
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from neon.lm import hub
 from neon.lm.backend import DEFAULT_MODEL, Backend, ModelSettings, Scores
-from neon.lm.completion import Completion, Prompt, Request
+from neon.lm.completion import Completion, Request
 from neon.process import may_have_gpu
 
 if TYPE_CHECKING:
     from neon.lm.local.model import LocalModel
-
-
-def as_one_tree(group: Sequence[Request], answers: Sequence[str]) -> tuple[Prompt, list[str]]:
-    """The words that a group's questions share, and each question's ending with each answer."""
-    texts = [request.prompt.text for request in group]
-    common = os.path.commonprefix(texts)
-    stem = common if len(texts) == 1 else common[: max(1, common.rfind(" "))]
-    endings = [text[len(stem) :] + answer for text in texts for answer in answers]
-    return Prompt(stem, group[0].prompt.shared), endings
 
 
 class Local(Backend):
@@ -34,7 +24,7 @@ class Local(Backend):
         self.on_cpu = settings.device == "cpu" if settings.device else not may_have_gpu()
         fast = self.on_cpu and not (settings.exact or settings.dtype)
         self.quantize = None if settings.quantize == "none" else settings.quantize or ("8bit" if fast else None)
-        self.batch_size = 64 if self.on_cpu else 256
+        self.batch_size = 128 if self.on_cpu else 256
         self.single_row = False
 
     @classmethod
@@ -62,11 +52,9 @@ class Local(Backend):
         return self.model.complete(requests, self.watcher) if requests else []
 
     def score(self, groups: Sequence[Sequence[Request]], answers: Sequence[str]) -> list[list[Scores]]:
-        """A score also holds its question's ending, which adds the same to every answer."""
-        queries = [as_one_tree(group, answers) for group in groups if group]
-        trees = self.model.score(queries) if queries else []
-        totals = (sum(logprobs) for endings in trees for logprobs in endings)
-        return [[[next(totals) for _ in answers] for _ in group] for group in groups]
+        asked = [[request.prompt for request in group] for group in groups if group]
+        scores = iter(self.model.score_answers(asked, answers) if asked else [])
+        return [next(scores) if group else [] for group in groups]
 
     def overrun(self, prompt: str, max_tokens: int) -> str | None:
         length, limit = len(self.model.encode(prompt)), self.model.context

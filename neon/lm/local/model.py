@@ -6,7 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -34,13 +34,25 @@ class Job:
     shared: tuple[int, ...]  # the tokens that other prompts probably begin with too
     prompt: Tokens
     growth: int  # the most tokens that can be added to the prompt, over all its branches
-    task: Any  # a Request, or the continuations to score
+    task: Any  # a Request, or the options to score
 
 
-def steps(each: Tree, start: int, tokens: Tokens) -> list[tuple[Node, int]]:
-    """Add a continuation to a tree. Gives each of its tokens with the node that predicts it."""
-    nodes = [start, *each.path(tokens[:-1], start)]
-    return [((each, node), token) for node, token in zip(nodes, tokens, strict=True)]
+class Option(NamedTuple):
+    """A way to go on from a prompt. Only the tokens that are scored go through the output layer."""
+
+    given: Tokens
+    scored: Tokens
+
+
+def steps(each: Tree, start: int, option: Option) -> list[tuple[Node, int]]:
+    """Add an option to a tree. Gives each of its scored tokens with the node that predicts it."""
+    nodes = [start, *each.path([*option.given, *option.scored[:-1]], start)][len(option.given) :]
+    return [((each, node), token) for node, token in zip(nodes, option.scored, strict=True)]
+
+
+def scoring(shared: tuple[int, ...], prompt: Tokens, options: list[Option]) -> Job:
+    branches = {(*option.given, *option.scored[:-1]) for option in options}
+    return Job(shared, prompt, sum(map(len, branches)), options)
 
 
 def follow(waiting: dict[Node, list[Sample]], nodes: list[Node], logits: Tensor) -> None:
@@ -151,6 +163,8 @@ class LocalModel:
         say("out of memory: halving the batch")
 
     def complete(self, requests: Sequence[Request], watcher: Watcher | None = None) -> list[list[Completion]]:
+        if len(requests) > FEW_LEAVES:
+            requests = [replace(request, draft="") for request in requests]  # it would only take up room
         parts = [self.parts(request) for request in requests]
         jobs = [self.job(part.prompt, self.growth(part), part) for each in parts for part in each]
         decode = functools.partial(self.decode, watcher=watcher)
@@ -228,14 +242,29 @@ class LocalModel:
         self, queries: Sequence[tuple[tuple[int, ...], Tokens, Sequence[Tokens]]]
     ) -> list[list[list[float]]]:
         """As `score`, for (shared tokens, prompt, continuations)."""
-        jobs = [Job(shared, prompt, sum(map(len, options)), options) for shared, prompt, options in queries]
+        return self.score_jobs(
+            [scoring(shared, prompt, [Option((), each) for each in options]) for shared, prompt, options in queries]
+        )
+
+    def score_answers(self, groups: Sequence[Sequence[Prompt]], answers: Sequence[str]) -> list[list[list[float]]]:
+        """The log-probability of each answer to each prompt. The prompts of a group begin alike, and share a tree."""
+        endings, jobs = list(map(self.encode_continuation, answers)), []
+        for group in groups:
+            prompts = [self.encode(prompt.text) for prompt in group]
+            common: Any = os.path.commonprefix(prompts)
+            options = [Option(prompt[len(common) :], ending) for prompt in prompts for ending in endings]
+            jobs.append(scoring(self.encode(group[0].shared), common, options))
+        totals = (sum(logprobs) for options in self.score_jobs(jobs) for logprobs in options)
+        return [[[next(totals) for _ in answers] for _ in group] for group in groups]
+
+    def score_jobs(self, jobs: list[Job]) -> list[list[list[float]]]:
         if tree.runs(self.model):
             return self.in_forests(jobs, self.read)
-        return [[self.read_plainly(job.prompt, tokens) for tokens in job.task] for job in jobs]
+        return [[self.read_plainly([*job.prompt, *given], scored) for given, scored in job.task] for job in jobs]
 
     def read(self, forest: Forest, jobs: list[Job], ends: list[int]) -> list[list[list[float]]]:
         paths = [
-            [steps(each, end, tokens) for tokens in job.task]
+            [steps(each, end, option) for option in job.task]
             for each, job, end in zip(forest.trees, jobs, ends, strict=True)
         ]
         asked = defaultdict(list)

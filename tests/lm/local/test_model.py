@@ -337,3 +337,14 @@ def test_a_right_draft_saves_steps(llama, monkeypatch):
     monkeypatch.setattr(tree.Forest, "grow", lambda *arguments: steps.append(1) or grow(*arguments))
     assert local.complete([Request(PROMPTS[1], 12, draft="right")])[0][0].text == sample.text
     assert (len(sample.tokens), len(steps)) == (12, 2)
+
+
+@pytest.mark.parametrize("kind", ["llama", "alibi"])
+def test_answers_are_scored_as_plain_passes_score_them(tiny, kind):
+    local, model, answers = load(tiny(kind)), stock(tiny(kind)), [" yes", " neither"]
+    groups = [PROMPTS[:3], PROMPTS[3:], [PROMPTS[1], PROMPTS[1]]]
+    for group, found in zip(groups, local.score_answers(groups, answers), strict=True):
+        for prompt, scores in zip(group, found, strict=True):
+            for answer, score in zip(map(local.encode_continuation, answers), scores, strict=True):
+                logits = model(torch.tensor([[*local.encode(prompt.text), *answer]])).logits[0, -len(answer) - 1 : -1]
+                assert score == pytest.approx(logits.log_softmax(-1)[range(len(answer)), answer].sum().item(), abs=1e-3)
