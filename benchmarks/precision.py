@@ -19,7 +19,7 @@ from neon.running.provenance import read_meta
 
 ROWS = 200
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
-RUNS = (("none", {}), ("8bit", {}), ("8bit", AVX2))
+RUNS: list[tuple[str, dict[str, str]]] = [("none", {}), ("8bit", {}), ("8bit", AVX2)]
 
 
 def reasons(settings: Settings, quantize: str, environment: dict[str, str], output: Path) -> float:

@@ -53,7 +53,8 @@ class Recording(Local):
 
 def time_peer(complete: peers.Complete, groups: list[list[Request]]) -> tuple[list[float], dict[Request, str]]:
     """Its seconds for each group, and its greedy texts."""
-    seconds, texts, warm = [], {}, None
+    texts: dict[Request, str] = {}
+    seconds, warm = [], None
     for group in groups:
         if warm != (shared := group[0].prompt.shared):
             complete([Request(Prompt(f"{(warm := shared)} {WARMING}"), 1, tuple(range(SLOTS)))])  # into every slot

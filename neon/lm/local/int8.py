@@ -87,7 +87,7 @@ class Int8Linear(Linear):
         self.weights = as_opaque(packed), packed.scales, torch.zeros(self.outputs, dtype=torch.long)
 
     def multiply(self, unsigned: Tensor) -> Tensor:
-        as_float = 1.0, 0, torch.float32, "none", [], ""
+        as_float: tuple[object, ...] = 1.0, 0, torch.float32, "none", [], ""
         return torch.ops.onednn.qlinear_pointwise.default(unsigned, 1.0, ZERO, *self.weights, None, *as_float)
 
     def product(self, rows: Tensor) -> Tensor:
