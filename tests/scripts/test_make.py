@@ -25,7 +25,10 @@ def make(folder, *argv):
 
 @pytest.fixture
 def checkout(tmp_path):
-    return shutil.copytree(ROOT, tmp_path / "checkout", ignore=shutil.ignore_patterns(".*", "data", "runs", "docs"))
+    def left_out(folder, names):
+        return [name for name in names if name[0] == "." or Path(folder, name) in (ROOT / "data", ROOT / "runs")]
+
+    return shutil.copytree(ROOT, tmp_path / "checkout", ignore=left_out)
 
 
 @pytest.mark.slow

@@ -35,11 +35,11 @@ def hadamard(size: int) -> Tensor:
     return onednn_packed(matrix * signs / math.sqrt(size))
 
 
-def quantize(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """Float32 rows, turned, as whole numbers from -127 to 127, and each row's scale [rows, 1]."""
+def quantize(rows: Tensor, largest: int = 127) -> tuple[Tensor, Tensor]:
+    """Float32 rows, turned, as whole numbers up to `largest` in size, and each row's scale [rows, 1]."""
     size = math.gcd(BLOCK, rows.shape[1])
     turned = onednn_linear(rows.reshape(-1, size), hadamard(size), None).view(rows.shape)
-    scales = turned.abs().amax(1, keepdim=True).clamp_min_(1e-30).div_(127)
+    scales = turned.abs().amax(1, keepdim=True).clamp_min_(1e-30).div_(largest)
     return turned.div_(scales).round_().to(torch.int8), scales
 
 
@@ -52,8 +52,22 @@ class Packed(NamedTuple):
     scales: Tensor  # [outputs]
 
 
+def multiply(unsigned: Tensor, weights: Tensor, scales: Tensor, zeros: Tensor) -> Tensor:
+    as_float: tuple[object, ...] = 1.0, 0, torch.float32, "none", [], ""
+    return torch.ops.onednn.qlinear_pointwise.default(unsigned, 1.0, ZERO, weights, scales, zeros, None, *as_float)
+
+
+@functools.cache
+def largest_weight() -> int:
+    """Without VNNI, the kernel adds pairs of products in 16 bits, which weights beyond 64 could overflow."""
+    weights = torch.ops.onednn.qlinear_prepack(torch.full((BLOCK, BLOCK), 127, dtype=torch.int8), None)
+    inputs = torch.full((BLOCK, BLOCK), ZERO + 127, dtype=torch.uint8)
+    product = multiply(inputs, weights, torch.ones(BLOCK), torch.zeros(BLOCK, dtype=torch.long))
+    return 127 if (product == BLOCK * 127 * 127).all() else 64
+
+
 def pack(weight: Tensor) -> Packed:
-    integers, scales = zip(*(quantize(piece.float()) for piece in weight.split(256)), strict=True)
+    integers, scales = zip(*(quantize(piece.float(), largest_weight()) for piece in weight.split(256)), strict=True)
     opaque = torch.ops.onednn.qlinear_prepack(torch.cat(integers), None)
     memory = (ctypes.c_ubyte * torch.ops.mkldnn._nbytes(opaque)).from_address(torch.ops.mkldnn.data_ptr(opaque))
     data = torch.frombuffer(memory, dtype=torch.uint8).clone()
@@ -86,10 +100,6 @@ class Int8Linear(Linear):
         self.packed = packed  # it owns the memory
         self.weights = as_opaque(packed), packed.scales, torch.zeros(self.outputs, dtype=torch.long)
 
-    def multiply(self, unsigned: Tensor) -> Tensor:
-        as_float: tuple[object, ...] = 1.0, 0, torch.float32, "none", [], ""
-        return torch.ops.onednn.qlinear_pointwise.default(unsigned, 1.0, ZERO, *self.weights, None, *as_float)
-
     def product(self, rows: Tensor) -> Tensor:
         integers, scales = quantize(rows)
-        return self.multiply(integers.view(torch.uint8).bitwise_xor_(ZERO)).mul_(scales)
+        return multiply(integers.view(torch.uint8).bitwise_xor_(ZERO), *self.weights).mul_(scales)
