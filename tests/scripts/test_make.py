@@ -9,6 +9,7 @@ import sys
 import sysconfig
 import venv
 import zipfile
+from pathlib import Path
 
 import psutil
 import pytest
