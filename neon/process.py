@@ -13,6 +13,8 @@ PACKAGE = Path(__file__).parent
 ENVIRONMENT = {
     "DISABLE_SAFETENSORS_CONVERSION": "1",  # else OPT's .bin weights may be downloaded a second time
     "THP_MEM_ALLOC_ENABLE": "1",  # huge pages: torch fills a new large tensor ten times as fast on Linux
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",  # a kernel is made for each size of pass, and 1,024 take gigabytes
+    "LRU_CACHE_CAPACITY": "64",  # torch's own store of the same kernels
     "TRANSFORMERS_VERBOSITY": "error",
     "HF_HUB_VERBOSITY": "error",
 }
