@@ -159,9 +159,11 @@ def with_kernels(model: Any, name: str, quantize: str | None, dtype: str | None,
     narrow = next(model.parameters()).element_size() == 2
     if not kernels.available():
         return Loaded(kernels.prepack(model, kernels.WideningLinear) if narrow else model, "float32 on cpu")
+    in_bfloat16 = dtype == "bfloat16" and kernels.has("avx512_bf16", "amx_bf16")
+    model.rounds_inputs = bool(quantize) or in_bfloat16  # the tree's attention is then the steady one
     if quantize:
         return Loaded(converted.in_8_bits(model, name), f"int8 on cpu ({int8.instructions()})")
-    if dtype == "bfloat16" and kernels.has("avx512_bf16", "amx_bf16"):
+    if in_bfloat16:
         return Loaded(kernels.prepack(model, kernels.Bfloat16Linear), "bfloat16 on cpu")
     layer = kernels.WideningLinear if brief and narrow else kernels.PackedLinear
     return Loaded(kernels.prepack(model, layer), "float32 on cpu")

@@ -74,7 +74,7 @@ class Pass:
     """One call of the model: where each of its tokens is stored, and what it sees."""
 
     def __init__(self, forest: "Forest", nodes: list[tuple[int, int]]) -> None:
-        self.forest = forest
+        self.forest, self.steady = forest, getattr(forest.model, "rounds_inputs", False)
         lane, node = np.array(nodes).T  # a tree's lane is its place in the forest
         sees = np.stack([forest.trees[i].sees[j, : node.max() + 1] for i, j in nodes])  # [tokens, nodes]
         self.tokens = torch.tensor([[forest.trees[i].tokens[j] for i, j in nodes]])
@@ -95,7 +95,7 @@ class Pass:
         if device not in self.on_device:
             hidden = torch.where(self.seen, 0.0, -torch.inf).repeat_interleave(group, 1)[:, None]
             arrays = [torch.as_tensor(array, device=device) for array in self.arrays]
-            self.on_device[device] = [*arrays, hidden.to(device, attention.widest(device))]
+            self.on_device[device] = [*arrays, hidden.to(device, torch.float64 if self.steady else torch.float32)]
         return self.on_device[device]
 
     def attention(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
@@ -108,13 +108,15 @@ class Pass:
         by_token = query.transpose(0, 1).unflatten(1, (-1, group))  # [tokens, kv_heads, group, d]
         in_lanes = by_token[padded].transpose(1, 2).flatten(2, 3)
         stored = keys[self.lanes, :, : self.width], values[self.lanes, :, : self.width]
-        parts = attention.within_trees(in_lanes, *stored, hidden)
+        parts = attention.within_trees(in_lanes, *stored, hidden, self.steady)
         own, own_mass = (part.unflatten(2, (-1, group))[row, :, column] for part in parts)
         end = 0
         for trunk, count in self.trunks:
             span = slice(end, end := end + count)
             if trunk.length:
-                parts = attention.to_trunk(by_token[span].transpose(0, 1).flatten(1, 2), *trunk.layers[layer])
+                queries = by_token[span].transpose(0, 1).flatten(1, 2)
+                trunk_keys, trunk_values = trunk.layers[layer]
+                parts = attention.to_trunk(queries, trunk_keys, trunk_values, self.steady)
                 shared, shared_mass = (part.unflatten(1, (-1, group)).transpose(0, 1) for part in parts)
                 share = (shared_mass - own_mass[span]).sigmoid()[..., None]
                 own[span].lerp_(shared.to(own.dtype), share.to(own.dtype))
