@@ -17,7 +17,7 @@ CLASSIFIER_esnli = FacebookAI/roberta-large
 GPT2 = openai-community/gpt2
 
 ifeq ($(PROFILE),paper)
-  MODEL = facebook/opt-66b
+  MODEL = largest-opt
   SIZES = ladder
   LIMIT =
   SEEDS = 0 1 2
@@ -53,7 +53,7 @@ served = $(addprefix --server ,$(SERVER)) $(addprefix --quantize ,$(QUANTIZE))
 # ---- The grid. neon/reporting/grid.py has its table.
 
 GRID = reproduce table3 quality table6 table7 table8 table14 sizes
-.PHONY: help demo explain test test-quick lint data bench gpu-check serve $(GRID)
+.PHONY: help demo explain compare test test-quick lint data bench gpu-check serve $(GRID)
 .NOTPARALLEL:
 
 help: ## list these targets
@@ -81,11 +81,13 @@ $(READY): requirements.txt
 	$(PY) -m pip install --quiet -r requirements.txt
 	@touch $@
 
-# The statement reaches the script through the environment, so that neither Make nor the shell reads it.
-unexport TEXT PREMISE
+# Texts and file names reach the scripts through the environment, so that neither Make nor the shell reads them.
+unexport TEXT PREMISE A B
 MAKEOVERRIDES =
 export NEON_TEXT := $(value TEXT)
 export NEON_PREMISE := $(value PREMISE)
+export NEON_A := $(value A)
+export NEON_B := $(value B)
 own_model = $(if $(filter command line,$(origin MODEL)),--model '$(MODEL)') $(served)
 
 demo: $(READY) ## explain the bundled examples
@@ -93,6 +95,10 @@ demo: $(READY) ## explain the bundled examples
 
 explain: $(READY) ## explain TEXT='...', with an optional PREMISE='...'
 	@$(PY) explain.py --text="$$NEON_TEXT" --premise="$$NEON_PREMISE" --readable $(own_model)
+
+compare: $(READY) ## show how the rows of B=FILE differ from those of A=FILE, here and on a page; METRICS= picks scores
+	@test -n "$$NEON_A" -a -n "$$NEON_B" || { echo 'give two files: make compare A=before.jsonl B=after.jsonl' >&2; exit 1; }
+	@$(PY) report.py --diff -o $(RUNS)/compare $(addprefix --metrics ,$(METRICS)) -- "$$NEON_A" "$$NEON_B"
 
 test: $(READY) ## run the tests
 	$(PY) -m pytest

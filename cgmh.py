@@ -177,8 +177,7 @@ def best(source: Source, visited: dict[State, float], count: int) -> list[str]:
 def instantiate(rows: list[Row], settings: Settings) -> list[Result]:
     from neon.lm.local.edit_scores import EditScorer
 
-    quantize = None if settings.quantize == "none" else settings.quantize
-    scorer, sources = EditScorer(settings.mlm, settings.lm, quantize), [Source.of(row) for row in rows]
+    scorer, sources = EditScorer(settings.mlm, settings.lm, settings.quantize), [Source.of(row) for row in rows]
     chains = [
         (source, chain(source, settings.steps, seed))
         for row, source in zip(rows, sources, strict=True)

@@ -1,4 +1,4 @@
-"""Section 3.2: score explanations against their rows' references, and verdicts against their labels.
+"""Section 3.2: score explanations, with or without references, and verdicts against their labels.
 
     python evaluate.py neon.jsonl original.jsonl
     python evaluate.py neon.jsonl --metrics bleu,rouge_l --json --per-row scored.jsonl
@@ -7,39 +7,40 @@ Scores are from 0 to 100, with 95% bootstrap intervals. Two controls that only r
 table: a system must beat them to have shown anything. Later files are tested against the first, row by row.
 """
 
-import argparse
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from neon import UserError
-from neon.data.files import json_line, name_of
-from neon.data.reading import read_rows, rows_from
-from neon.data.rows import Row, in_fixed_order, label_of, same_rows
+from neon.data.files import json_line
+from neon.data.reading import read_runs, rows_from
+from neon.data.rows import Row, in_fixed_order, label_of, refuse_other_gold, same_rows, system_of, updated
 from neon.running import cli, flags
-from neon.running.inputs import POSITIVE
+from neon.running.inputs import POSITIVE, ReadSettings
 from neon.running.journal import Journal, journal_for
 from neon.running.output import STANDARD_INPUT, check_output, refuse_to_replace, write_rows
 from neon.scoring.bootstrap import RESAMPLES, Estimate, estimate
 from neon.scoring.items import CONTROLS, Statistics, item
-from neon.scoring.metrics import METRICS, OF_EXPLANATIONS, PY_ROUGE, Metric, signature, statistics
-from neon.settings import BaseSettings, option, setting
+from neon.scoring.metrics import (
+    METRICS,
+    OF_EXPLANATIONS,
+    PY_ROUGE,
+    Metric,
+    applicable,
+    metric_list,
+    signature,
+    statistics,
+)
+from neon.settings import option, setting
 
 Files = dict[str, list[Row]]  # by name
 Summary = dict[str, Any]
 Tables = dict[str, Statistics]  # by metric
 
 
-def metric_list(text: str) -> tuple[str, ...]:
-    names = [name.strip().lower() for name in text.split(",")]
-    if unknown := [name for name in names if name not in METRICS]:
-        raise argparse.ArgumentTypeError(f"unknown metric {unknown[0]!r}; choose from {', '.join(METRICS)}")
-    return tuple(name for name in METRICS if name in names)
-
-
 @dataclass(frozen=True, kw_only=True)
-class Settings(BaseSettings):
+class Settings(ReadSettings):
     files: tuple[Path, ...] = option((), "Rows with `explanation`, else standard input.", positional=True)
     metrics: tuple[str, ...] = setting(
         (), f"Some of {','.join(METRICS)}. The default is all that apply.", parse=metric_list
@@ -64,20 +65,9 @@ class Settings(BaseSettings):
         return f"{signature(self.chosen.values())}|bootstrap:{RESAMPLES},seed{self.seed}"
 
 
-def applicable(files: Files) -> tuple[str, ...]:
-    """The metrics of verdicts where every row has a label and some a verdict, and the others unless references lack."""
-    rows = [row for own in files.values() for row in own]
-    labelled = all(label_of(row) is not None for row in rows)
-    names = [name for name, metric in METRICS.items() if labelled and not metric.of_explanations]
-    names = [name for name in names if any(row.get(METRICS[name].needs[-1]) is not None for row in rows)]
-    if len({label_of(row) for row in rows}) < 2 and "auc" in names:
-        names.remove("auc")
-    return tuple(names) if names and not any(row.get("references") for row in rows) else (*OF_EXPLANATIONS, *names)
-
-
 def with_metrics(files: Files, settings: Settings) -> Settings:
     """Without a choice of metrics, those that apply. Every row must then have what they need."""
-    settings = replace(settings, metrics=settings.metrics or applicable(files))
+    settings = replace(settings, metrics=settings.metrics or applicable([row for own in files.values() for row in own]))
     checked = {name: rows_from(name, rows, need=settings.needed_fields) for name, rows in files.items()}
     if "auc" in settings.metrics and any(len(set(map(label_of, rows))) < 2 for rows in checked.values()):
         raise UserError("auc needs rows of both labels, true and false")
@@ -88,9 +78,10 @@ def aligned(files: Files, settings: Settings) -> Files:
     if settings.unpaired:
         return {name: in_fixed_order(rows) for name, rows in files.items()}
     try:
-        return same_rows(files)
+        refuse_other_gold(ordered := same_rows(files), settings.needed_fields)
     except UserError as error:
         raise UserError(f"{error}. To score them apart, use --unpaired") from None
+    return ordered
 
 
 def score(files: Files, settings: Settings, journal: Journal) -> dict[tuple[str, str | None], Tables]:
@@ -137,12 +128,12 @@ def scores_by_id(rows: list[Row], tables: Tables, settings: Settings) -> dict[ob
 
 def with_scores(files: Files, scores: dict[str, dict[object, dict[str, float]]]) -> list[Row]:
     """Rows of several files get `system`: the file's stem, or its whole name where stems repeat."""
-    stems = [Path(name).stem for name in files]
+    stems = [system_of(rows[0]) or Path(name).stem for name, rows in files.items()]
     systems = stems if len(set(stems)) == len(files) else list(files)
     scored = []
     for system, (name, rows) in zip(systems, files.items(), strict=True):
         origin = {"system": system} if len(files) > 1 else {}
-        scored += [row | {"scores": scores[name][row["id"]]} | origin for row in rows]
+        scored += [updated(row, {"scores": scores[name][row["id"]]} | origin) for row in rows]
     return scored
 
 
@@ -191,9 +182,9 @@ def main(argv: flags.Argv) -> None:
     settings = Settings.of(flags.parse(Settings, __doc__, argv))
     if not settings.files and sys.stdin.isatty():
         raise UserError("no input: give one or more files (see --help)")
-    paths = settings.files or [None]
-    files = {name_of(path): read_rows(path, settings.limit, settings.needed_fields) for path in paths}
-    summaries = evaluate(files, settings)
+    paths = [None if path == STANDARD_INPUT else path for path in settings.files] or [None]
+    need = settings.needed_fields if settings.metrics else []
+    summaries = evaluate(read_runs(paths, settings.limit, need, settings.layout), settings)
     if settings.json:
         sys.stdout.writelines(map(json_line, summaries))
     else:

@@ -18,24 +18,25 @@ from typing import Any, Literal
 
 from neon import UserError
 from neon.data.code import fingerprint
-from neon.data.files import digest, write_json
-from neon.data.reading import read_rows
+from neon.data.files import digest, meta_path, read_meta, write_json
+from neon.data.formats import Layout
+from neon.data.reading import PLAIN, read_rows
 from neon.data.rows import Result, Row, text_of, tidy
 from neon.lm import hub
 from neon.process import PACKAGE, say, versions, worker
 from neon.running import cli, flags
-from neon.running.inputs import POSITIVE, RowSettings, input_rows
+from neon.running.inputs import POSITIVE, ReadSettings, RowSettings, input_rows
 from neon.running.journal import claimed, work_folder
-from neon.running.provenance import Record, meta_path, read_meta, what_changed
+from neon.running.provenance import Record, what_changed
 from neon.running.stages import Stage, run
-from neon.settings import BaseSettings, Given, option, setting
+from neon.settings import Given, option, setting
 
 TRAINING_CODE = PACKAGE / "lm" / "local" / "training.py"
 Pair = tuple[str, str, str]  # premise (or ""), incorrect statement, correct statement
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainSettings(BaseSettings):
+class TrainSettings(ReadSettings):
     """The rows are keyed by their pairs, the model by its revision, and the preset through the values that it sets."""
 
     input: Path = option(None, "Rows with `statement` and `correct`.", positional=True, required=True)
@@ -65,15 +66,15 @@ class ScoreSettings(RowSettings):
     quantize: Literal["none", "8bit"] = setting("none", "The precision of its linear layers on a CPU.")
 
 
-def pairs_in(path: Path, limit: int | None) -> list[Pair]:
+def pairs_in(path: Path, limit: int | None, layout: Layout = PLAIN) -> list[Pair]:
     """(premise, incorrect, correct), without the few rows whose two statements are the same."""
-    rows = read_rows(path, limit, need=["correct"])
+    rows = read_rows(path, limit, ["correct"], layout)
     if pairs := [(*text_of(row), tidy(row["correct"])) for row in rows if tidy(row["correct"]) != text_of(row)[1]]:
         return pairs
     raise UserError(f"{path}: no row's `correct` differs from its `statement`")
 
 
-def correctness(classifier: str, sentences: list[tuple[str, str]], quantize: str | None = None) -> list[float]:
+def correctness(classifier: str, sentences: list[tuple[str, str]], quantize: str = "none") -> list[float]:
     """The probability that each (premise, sentence) is correct."""
     from neon.lm.local.encoders import classify
     from neon.lm.local.training import MAX_LENGTH
@@ -145,8 +146,8 @@ def report_accuracy(folder: Path, dev: list[Pair]) -> None:
 
 
 def train(settings: TrainSettings) -> None:
-    pairs = pairs_in(settings.input, settings.limit)
-    dev = pairs_in(settings.dev, settings.limit) if settings.dev else []
+    pairs = pairs_in(settings.input, settings.limit, settings.layout)
+    dev = pairs_in(settings.dev, settings.limit, settings.layout) if settings.dev else []
     check_folder(settings)
     made_with = {"model": hub.identity(settings.model), **settings.recorded(), "data": digest(pairs)}
     record = {"settings": made_with | {"versions": versions()}, "source": fingerprint(str(TRAINING_CODE))}
@@ -169,10 +170,9 @@ def sentences_of(row: Row) -> list[tuple[str, str]]:
 def score(rows: list[Row], settings: ScoreSettings, filtering: bool) -> list[Result]:
     from neon.lm.local.encoders import classifier_precision
 
-    quantize = None if settings.quantize == "none" else settings.quantize
     distinct = list(dict.fromkeys(sentence for row in rows for sentence in sentences_of(row)))
-    known = dict(zip(distinct, correctness(str(settings.classifier), distinct, quantize), strict=True))
-    results, precision = [], classifier_precision(str(settings.classifier), quantize)
+    known = dict(zip(distinct, correctness(str(settings.classifier), distinct, settings.quantize), strict=True))
+    results, precision = [], classifier_precision(str(settings.classifier), settings.quantize)
     for row in rows:
         hints, scores = row["instantiations"], [round(known[sentence], 4) for sentence in sentences_of(row)]
         kept = [i for i in range(len(hints)) if scores[i] >= 0.5 or not filtering]

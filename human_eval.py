@@ -7,7 +7,6 @@
 Give each rater one rater-N.csv and instructions.txt. Keep key.json from them: it says which system wrote what.
 """
 
-import csv
 import json
 import random
 import re
@@ -18,13 +17,14 @@ from pathlib import Path
 from typing import Any
 
 from neon import UserError
+from neon.data import delimited
 from neon.data.files import digest, read_lines, whole_file, write_json, write_text
-from neon.data.reading import read_rows
+from neon.data.formats import ENDINGS, Layout
+from neon.data.reading import read_rows, records_of
 from neon.data.rows import Row, same_rows, text_of, tidy
-from neon.data.tables import read_table
 from neon.process import say
 from neon.running import cli, flags
-from neon.running.inputs import POSITIVE
+from neon.running.inputs import POSITIVE, ReadSettings, parse_encoding
 from neon.settings import BaseSettings, option
 
 CHOICE, SCALE = ("a", "b", "tie"), ("1", "2", "3")
@@ -44,7 +44,7 @@ QUESTIONS: dict[str, dict[str, tuple[tuple[str, ...], str]]] = {  # study: colum
 
 
 @dataclass(frozen=True, kw_only=True)
-class SheetSettings(BaseSettings):
+class SheetSettings(ReadSettings):
     files: tuple[Path, ...] = option((), "Two files to compare, or one of hints.", positional=True, required=True)
     output: Path = option(None, "A new folder for the sheets.", short="-o", metavar="FOLDER", required=True)
     limit: int = option(100, "How many rows to draw at random.", within=POSITIVE)
@@ -56,11 +56,7 @@ class SheetSettings(BaseSettings):
 class ResultSettings(BaseSettings):
     folder: Path = option(None, "With key.json and the filled sheets.", positional=True, required=True)
     json: bool = option(False, "Print one JSON object for each question.")
-
-
-def as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that begins as a formula does."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell
+    encoding: str | None = option(None, "The sheets' encoding, if it is not UTF-8.", parse=parse_encoding)
 
 
 def shown(rows: tuple[Row, ...]) -> dict[str, str]:
@@ -74,10 +70,7 @@ def shown(rows: tuple[Row, ...]) -> dict[str, str]:
 
 def write_sheet(path: Path, columns: list[str], items: list[dict[str, str]]) -> None:
     with whole_file(path) as file:
-        file.write("\ufeff")  # or Excel does not read it as UTF-8
-        writer = csv.DictWriter(file, columns, extrasaction="ignore", quoting=csv.QUOTE_ALL)
-        writer.writeheader()
-        writer.writerows(items)
+        delimited.write(file, [columns, *([item.get(name) for name in columns] for item in items)], ",")
 
 
 def instructions(study: str) -> str:
@@ -87,7 +80,10 @@ def instructions(study: str) -> str:
 
 def make_sheets(study: str, settings: SheetSettings) -> None:
     field, count = ("explanation", 2) if study == "compare" else ("instantiations", 1)
-    files, folder = same_rows({str(path): read_rows(path, need=[field]) for path in settings.files}), settings.output
+    files, folder = (
+        same_rows({str(path): read_rows(path, None, [field], settings.layout) for path in settings.files}),
+        settings.output,
+    )
     if not len(files) == len(settings.files) == count:
         raise UserError("give two different files to compare" if count == 2 else "give one file of instantiations")
     if folder.exists() and any(folder.iterdir()):
@@ -100,7 +96,7 @@ def make_sheets(study: str, settings: SheetSettings) -> None:
         cells = shown(rows[::-1] if swapped else rows)
         code = f"item-{digest(rows[0]['id'], cells)[:8]}"
         key[code] = {"id": rows[0]["id"], "swapped": swapped}
-        items.append({"item": code, **{name: as_text(cell) for name, cell in cells.items()}})
+        items.append({"item": code, **cells})
 
     columns = [name for name in items[0] if name != "premise" or any(item[name] for item in items)]
     for rater in range(1, settings.raters + 1):
@@ -110,20 +106,33 @@ def make_sheets(study: str, settings: SheetSettings) -> None:
     say(f"{folder}: {settings.raters} sheets of {len(items)} items")
 
 
-def read_sheet(path: Path, key: dict[str, Any]) -> dict[str, dict[str, str]]:
+def sheets_in(folder: Path, raters: int) -> list[Path]:
+    """Each rater's, as CSV or as a workbook, with those of raters who joined later. Any other table is named."""
+    tables = sorted(path for path in folder.iterdir() if ENDINGS.get(path.suffix.lower()) in ("csv", "tsv", "xlsx"))
+    by_rater: dict[str, list[Path]] = {f"rater-{number}": [] for number in range(1, raters + 1)}
+    for path in tables:
+        if re.fullmatch(r"rater-\d+", path.stem.lower()):
+            by_rater.setdefault(path.stem.lower(), []).append(path)
+        elif not path.name.startswith((".", "~$")):
+            say(f"note: {path} is not counted; a sheet's name is rater-N{path.suffix}")
+    for rater, paths in by_rater.items():
+        if len(paths) > 1:
+            raise UserError(f"{' and '.join(map(str, paths))} are both {rater}'s; keep only the one that is filled in")
+    return [paths[0] if paths else folder / f"{rater}.csv" for rater, paths in by_rater.items()]
+
+
+def read_sheet(path: Path, key: dict[str, Any], encoding: str | None) -> dict[str, dict[str, str]]:
     """Answers by item and question, with A always the first system."""
     answers: dict[str, dict[str, str]] = {}
-    for line, cells in read_table(path, "item"):
-        cells = {"_".join(name.lower().split()): cell.lower() for name, cell in cells.items()}
+    for line, record in records_of(path, Layout(encoding=encoding, flags=True, key="item")):
+        cells = {"_".join(name.lower().split()): str(cell or "").strip().lower() for name, cell in record.items()}
         if (code := cells["item"]) not in key["items"] or code in answers:
-            raise UserError(
-                f"{path}, line {line}: item {code!r} is {'repeated' if code in answers else 'not in key.json'}"
-            )
+            raise UserError(f"{path}, {line}: item {code!r} is {'repeated' if code in answers else 'not in key.json'}")
         answers[code] = {}
         for name, (allowed, _) in QUESTIONS[key["study"]].items():
             answer = re.sub(r"[.,]0*$", "", cells.get(name, ""))  # "2.0" is 2, and "tie." a tie
             if answer not in allowed:
-                raise UserError(f"{path}, line {line}: `{name}` is {answer!r}; it must be one of {', '.join(allowed)}")
+                raise UserError(f"{path}, {line}: `{name}` is {answer!r}; it must be one of {', '.join(allowed)}")
             answers[code][name] = {"a": "b", "b": "a"}.get(answer, answer) if key["items"][code]["swapped"] else answer
     if missing := key["items"].keys() - answers.keys():
         raise UserError(f"{path}: {len(missing)} items are missing, such as {min(missing)}")
@@ -138,14 +147,14 @@ def kappa(table: list[list[int]]) -> float | None:
     return round(float(fleiss_kappa(table)), 3) if defined else None
 
 
-def results(folder: Path) -> Iterator[dict[str, Any]]:
+def results(folder: Path, encoding: str | None = None) -> Iterator[dict[str, Any]]:
     """For each question: the mean on a scale, or else each answer's share, and the raters' agreement."""
     try:
         key = json.loads("".join(read_lines(folder / "key.json")))
-        questions, raters = QUESTIONS[key["study"]], range(1, key["raters"] + 1)
+        questions, raters = QUESTIONS[key["study"]], int(key["raters"])
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{folder / 'key.json'}: not the key that was written with the sheets") from None
-    sheets = [read_sheet(folder / f"rater-{rater}.csv", key) for rater in raters]
+    sheets = [read_sheet(path, key, encoding) for path in sheets_in(folder, raters)]
     names = dict(zip("ab", key["systems"], strict=False))
     for question, (allowed, _) in questions.items():
         given = [[sheet[code][question] for sheet in sheets] for code in key["items"]]
@@ -171,7 +180,7 @@ def main(argv: flags.Argv) -> None:
     given = flags.parse_action(actions, __doc__, argv)
     if given["action"] == "results":
         settings = ResultSettings.of(given)
-        for result in results(settings.folder):
+        for result in results(settings.folder, settings.encoding):
             print(json.dumps(result) if settings.json else readable(result))
     else:
         make_sheets(given["action"], SheetSettings.of(given))

@@ -11,21 +11,31 @@ from pathlib import Path
 from typing import Any
 
 from neon import UserError
-from neon.data.files import file_digest
+from neon.data.files import file_digest, meta_path, read_meta
 from neon.data.reading import read_rows
 from neon.data.rows import Row
 from neon.running import cli, flags
+from neon.running.inputs import parse_output
 from neon.running.output import print_rows, write_rows
-from neon.running.provenance import Record, meta_path, outcome, read_meta
+from neon.running.provenance import Record, outcome
 from neon.settings import BaseSettings, option
 
-OWN = ("shard", "rows", "sha256", "degraded", "precision")  # what may differ between the shards of one run
+OWN = (
+    "shard",
+    "rows",
+    "sha256",
+    "degraded",
+    "precision",
+    "json_columns",
+)  # what may differ between the shards of one run
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(BaseSettings):
     shards: tuple[Path, ...] = option((), "The shards' outputs, in any order.", positional=True, required=True)
-    output: Path | None = option(None, "Write here, not to standard output.", short="-o", metavar="FILE")
+    output: Path | None = option(
+        None, "Write here, not to standard output.", short="-o", metavar="FILE", parse=parse_output
+    )
 
 
 def checked_meta(path: Path) -> Record:

@@ -24,6 +24,7 @@ from neon.running.phases import Phase, PhaseSettings, degraded, run_phases
 from neon.settings import Given, setting
 
 STILL_FALSE = 0.0  # log-odds of being true, below which an instantiation is dropped
+PLAINLY_TRUE = 3.0  # those above which a statement that the model only copies needs no correction
 Ranked = list[tuple[Completion, float]]  # with their log-odds of being true
 
 
@@ -77,20 +78,27 @@ def truest_first(ranked: Ranked) -> list[Completion]:
     return [sample for place, (sample, odds) in enumerate(in_order) if place == 0 or odds >= STILL_FALSE]
 
 
-def checked(rows: list[Row], sent: list[Request], prompter: Prompter) -> list[Ranked]:
+def checked(rows: list[Row], samples: list[list[Completion]], prompter: Prompter) -> list[Ranked]:
     """Each row's useful samples, with the model's own belief in each."""
-    samples = prompter.backend.complete(sent)
     candidates = [useful(row["statement"], best_first(own)) for row, own in zip(rows, samples, strict=True)]
     beliefs = truth.beliefs(prompter, rows, [[sample.text for sample in own] for own in candidates])
     odds = ([belief.odds for belief in own] for own in beliefs)
     return [list(zip(own, next(odds), strict=True)) for own in candidates]
 
 
+def worth_retrying(rows: list[Row], ranked: list[Ranked], prompter: Prompter) -> list[int]:
+    """The rows with no true instantiation, but not those that the model left as they are and is sure of."""
+    failed = [i for i, own in enumerate(ranked) if all(odds < STILL_FALSE for _, odds in own)]
+    copied = [[] if ranked[i] else [rows[i]["statement"]] for i in failed]
+    beliefs = truth.beliefs(prompter, [rows[i] for i in failed], copied)
+    return [i for i, own in zip(failed, beliefs, strict=True) if not (own and own[0].odds > PLAINLY_TRUE)]
+
+
 def believed(rows: list[Row], sent: list[Request], settings: Settings, prompter: Prompter) -> list[list[Completion]]:
-    ranked = checked(rows, sent, prompter)
-    failed = [i for i, own in enumerate(ranked) if settings.retries and all(odds < STILL_FALSE for _, odds in own)]
-    again = checked([rows[i] for i in failed], [retry(rows[i], settings, prompter) for i in failed], prompter)
-    for i, more in zip(failed, again, strict=True):
+    ranked = checked(rows, prompter.backend.complete(sent), prompter)
+    failed = worth_retrying(rows, ranked, prompter) if settings.retries else []
+    samples = prompter.backend.complete([retry(rows[i], settings, prompter) for i in failed])
+    for i, more in zip(failed, checked([rows[i] for i in failed], samples, prompter), strict=True):
         ranked[i] += more
     return [truest_first(own)[: settings.n] for own in ranked]
 
@@ -103,7 +111,7 @@ def instantiate(rows: list[Row], settings: Settings, prompter: Prompter) -> list
         kept = believed(rows, sent, settings, prompter)
     precision = prompter.backend.precision
     return [
-        Result(row, {"instantiations": [sample.text for sample in own]}, degraded(request, own), precision)
+        Result(row, {"instantiations": [sample.text for sample in own]}, degraded(request.dropped, own), precision)
         for row, request, own in zip(rows, sent, kept, strict=True)
     ]
 

@@ -22,7 +22,7 @@ from neon.data.words import FUNCTION_WORDS, WORD, changed, content, new_words, q
 from neon.lm.backend import Backend, open_backend
 from neon.lm.completion import GREEDY, Completion, Request, Seeds, seeds_for
 from neon.prompting import truth
-from neon.prompting.calibration import UNFITTED
+from neon.prompting.calibration import UNFITTED, Calibration
 from neon.prompting.demonstrations import Demonstrations
 from neon.prompting.prompter import Prompter, prompt_key
 from neon.prompting.templates import HINT_SLOTS, ROW_SLOTS, row_values
@@ -31,7 +31,7 @@ from neon.running.inputs import POSITIVE, input_rows
 from neon.running.phases import Phase, PhaseSettings, degraded, run_phases, warm_up_while_waiting
 from neon.settings import Given, setting
 
-BELIEVED = 0.0  # the log-odds of being true that a correction must pass
+BELIEVED = 1.0  # the log-odds of being true that a correction must pass: the model leans to yes
 CREDIBLE = -1.0  # those that a reason must pass: it names what is absurd, which lowers its odds even where it is true
 CONFLICT_SHARE = 0.45  # of a statement's words, at most
 FAINT_VOTE = 0.1  # of the top vote: below it, a word only went along in one long rewrite
@@ -72,6 +72,11 @@ class Answer(NamedTuple):
     completion: Completion
 
 
+class Outcome(NamedTuple):
+    answer: Answer | None
+    written: list[Completion]  # on the way to it
+
+
 def instantiations(row: Row, settings: Settings) -> list[str]:
     return list(filter(None, map(tidy, row.get("instantiations") or []))) if settings.n else []
 
@@ -99,25 +104,27 @@ def correction(variants: list[str], beliefs: list[truth.Belief], statement: str)
     )
 
 
-def verdict(row: Row, own: truth.Belief, fix: str | None, prompter: Prompter) -> Verdict:
-    p_true = round(prompter.calibration(row).probability(own.odds), 3)
-    return Verdict(p_true if math.isfinite(own.odds) else None, p_true > 0.5, None if p_true > 0.5 else fix)
+def calibration(row: Row, settings: Settings, prompter: Prompter) -> Calibration:
+    return prompter.calibration(row, has_instantiations=bool(settings.n) and "instantiations" in row)
+
+
+def verdict(row: Row, evidence: truth.Evidence, settings: Settings, prompter: Prompter) -> Verdict:
+    p_true = round(calibration(row, settings, prompter).probability(evidence.signals), 3)
+    fix = None if p_true > 0.5 else correction(instantiations(row, settings), evidence.variants, row["statement"])
+    return Verdict(p_true if math.isfinite(evidence.signals.answer) else None, p_true > 0.5, fix)
 
 
 def verdicts(rows: list[Row], settings: Settings, prompter: Prompter) -> list[Verdict]:
     """An opinion, a question or noise gets none. Only a statement that may be one of those is asked about twice."""
     variants = [instantiations(row, settings) for row in rows]
-    asked = [
-        own if settings.assume_false else [*own, row["statement"]] for row, own in zip(rows, variants, strict=True)
-    ]
-    beliefs = truth.beliefs(prompter, rows, asked)
-    fixes = [correction(own, beliefs[i][: len(own)], rows[i]["statement"]) for i, own in enumerate(variants)]
     if settings.assume_false:
-        return [Verdict(correction=fix) for fix in fixes]
-    found = [verdict(row, own[-1], fix, prompter) for row, own, fix in zip(rows, beliefs, fixes, strict=True)]
-    doubtful = [i for i, row in enumerate(rows) if beliefs[i][-1].doubtful or tidy(row["statement"]).endswith("?")]
+        believed = zip(variants, truth.beliefs(prompter, rows, variants), rows, strict=True)
+        return [Verdict(correction=correction(own, beliefs, row["statement"])) for own, beliefs, row in believed]
+    evidence = truth.evidence(prompter, rows, variants)
+    found = [verdict(row, own, settings, prompter) for row, own in zip(rows, evidence, strict=True)]
+    doubtful = [i for i, row in enumerate(rows) if evidence[i].doubtful or tidy(row["statement"]).endswith("?")]
     for i, is_claim in zip(doubtful, truth.are_claims(prompter, [rows[i] for i in doubtful]), strict=True):
-        if not is_claim or beliefs[i][-1].odds == 0:
+        if not is_claim or evidence[i].signals.answer == 0:
             found[i] = Verdict()
     return found
 
@@ -133,14 +140,20 @@ def only_prompt(row: Row, settings: Settings, prompter: Prompter) -> Demonstrati
     return prompter.for_row(row, "neon" if instantiations(row, settings) else "original", settings.template)
 
 
-def tries(row: Row, is_true: bool, settings: Settings, prompter: Prompter) -> list[Request]:
-    """First the greedy reason. If that fails, one for each hint, and then samples."""
-    unhinted = prompter.for_row(row, "true" if is_true else "original")
+def first_try(row: Row, is_true: bool, settings: Settings, prompter: Prompter) -> list[Request]:
+    """The greedy reason, with no hint: given one, a model often explains the hint."""
+    return [request(row, prompter.for_row(row, "true" if is_true else "original"), [], GREEDY, settings, prompter)]
+
+
+def second_try(row: Row, is_true: bool, settings: Settings, prompter: Prompter) -> list[Request]:
+    """A reason for each hint, and samples of the first try."""
     hints = [] if is_true else instantiations(row, settings)[: settings.n]
-    drafts: list[tuple[Demonstrations, list[str], Seeds]] = [(unhinted, [], GREEDY)]
-    drafts += [(prompter.for_row(row, "neon"), [hint], GREEDY) for hint in hints]
-    drafts += [(unhinted, [], seeds_for(row, settings.seed, settings.samples))] if settings.samples else []
-    return [request(row, *draft, settings, prompter) for draft in drafts]
+    hinted = [request(row, prompter.for_row(row, "neon"), [hint], GREEDY, settings, prompter) for hint in hints]
+    seeds = seeds_for(row, settings.seed, settings.samples)
+    return hinted + [replace(each, seeds=seeds) for each in first_try(row, is_true, settings, prompter) if seeds]
+
+
+TRIES = (first_try, second_try)
 
 
 def requests(row: Row, settings: Settings, prompter: Prompter) -> list[Request]:
@@ -149,7 +162,8 @@ def requests(row: Row, settings: Settings, prompter: Prompter) -> list[Request]:
         hints, seeds = instantiations(row, settings)[: settings.n], seeds_for(row, settings.seed, 1)
         return [request(row, only_prompt(row, settings, prompter), hints, seeds, settings, prompter)]
     possible = (False,) if settings.assume_false else (False, True)
-    return list({each.prompt: each for true in possible for each in tries(row, true, settings, prompter)}.values())
+    sent = [each for true in possible for attempt in TRIES for each in attempt(row, true, settings, prompter)]
+    return list({each.prompt: each for each in sent}.values())
 
 
 def is_reason(completion: Completion, row: Row) -> bool:
@@ -165,7 +179,7 @@ def without_context(row: Row) -> Row:
     return {"id": row["id"], "statement": row["statement"]}
 
 
-def passing(rows: list[Row], sent: list[list[Request]], prompter: Prompter) -> list[Answer | None]:
+def passing(rows: list[Row], sent: list[list[Request]], prompter: Prompter) -> list[Outcome]:
     """For each row, the answer to its requests that is a reason and is believed most, if any is believed."""
     completions = iter(prompter.backend.complete([request for own in sent for request in own]))
     answers = [[Answer(request, each) for request in own for each in next(completions)] for own in sent]
@@ -174,33 +188,34 @@ def passing(rows: list[Row], sent: list[list[Request]], prompter: Prompter) -> l
     ]
     texts = [[each.completion.text for each in own] for own in reasons]
     beliefs = truth.beliefs(prompter, list(map(without_context, rows)), texts)
-    best = []
-    for own, believed in zip(reasons, beliefs, strict=True):
+    outcomes = []
+    for written, own, believed in zip(answers, reasons, beliefs, strict=True):
         odds = [belief.odds for belief in believed]
-        best.append(own[odds.index(max(odds))] if odds and max(odds) > CREDIBLE else None)
-    return best
+        best = own[odds.index(max(odds))] if odds and max(odds) > CREDIBLE else None
+        outcomes.append(Outcome(best, [each.completion for each in written]))
+    return outcomes
 
 
-def reasons(rows: list[Row], found: list[Verdict], settings: Settings, prompter: Prompter) -> list[Answer | None]:
+def reasons(rows: list[Row], found: list[Verdict], settings: Settings, prompter: Prompter) -> list[Outcome]:
     """A checked reason for each verdict. Only the rows whose first one fails cost more."""
     judged = [i for i, each in enumerate(found) if each.seems_true is not None or settings.assume_false]
-    sent = {i: tries(rows[i], bool(found[i].seems_true), settings, prompter) for i in judged}
-    answers: list[Answer | None] = [None] * len(rows)
-    for turn in (slice(0, 1), slice(1, None)):
-        waiting = [i for i in judged if not answers[i]]
-        passed = passing([rows[i] for i in waiting], [sent[i][turn] for i in waiting], prompter)
-        for i, answer in zip(waiting, passed, strict=True):
-            answers[i] = answer
-    return answers
+    outcomes = [Outcome(None, []) for _ in rows]
+    for attempt in TRIES:
+        waiting = [i for i in judged if not outcomes[i].answer]
+        sent = [attempt(rows[i], bool(found[i].seems_true), settings, prompter) for i in waiting]
+        for i, (answer, written) in zip(waiting, passing([rows[i] for i in waiting], sent, prompter), strict=True):
+            outcomes[i] = Outcome(answer, outcomes[i].written + written)
+    return outcomes
 
 
-def only_answers(rows: list[Row], settings: Settings, prompter: Prompter) -> list[Answer | None]:
+def only_answers(rows: list[Row], settings: Settings, prompter: Prompter) -> list[Outcome]:
     sent = [request for row in rows for request in requests(row, settings, prompter)]
-    return [Answer(request, each) for request, [each] in zip(sent, prompter.backend.complete(sent), strict=True)]
+    written = prompter.backend.complete(sent)
+    return [Outcome(Answer(request, own[0]), own) for request, own in zip(sent, written, strict=True)]
 
 
-def result(row: Row, found: Verdict, answer: Answer | None, settings: Settings, prompter: Prompter) -> Result:
-    variants = instantiations(row, settings)
+def result(row: Row, found: Verdict, outcome: Outcome, settings: Settings, prompter: Prompter) -> Result:
+    variants, answer = instantiations(row, settings), outcome.answer
     is_false = settings.assume_false or found.seems_true is False
     added = {
         "conflict": conflict(tidy(row["statement"]), variants) if is_false else [],
@@ -214,10 +229,10 @@ def result(row: Row, found: Verdict, answer: Answer | None, settings: Settings, 
         "rows with no verdict": not has_verdict,
         "verdicts for which no reason passed the check": has_verdict and not answer,
         "values of p_true that are not calibrated for this model and prompt": (
-            found.p_true is not None and prompter.calibration(row) is UNFITTED
+            found.p_true is not None and calibration(row, settings, prompter) is UNFITTED
         ),
     }
-    usual = degraded(answer.request, [answer.completion]) if answer else {}
+    usual = degraded(answer.request.dropped if answer else 0, outcome.written)
     return Result(row, added, usual | troubles, prompter.backend.precision)
 
 
@@ -229,15 +244,17 @@ def explain(rows: list[Row], settings: Settings, prompter: Prompter) -> list[Res
 
 def key(row: Row, settings: Settings, prompter: Prompter) -> object:
     variants = instantiations(row, settings)
-    purposes = [] if settings.preset else ["check"] if settings.assume_false else ["check", "kind"]
+    purposes = (
+        [] if settings.preset else ["check"] if settings.assume_false else ["check", "kind", *prompter.contrast(row)]
+    )
     if settings.checked:
         purposes += ["original", *["neon"] * bool(variants), *["true"] * (not settings.assume_false)]
     used = [prompter.for_row(row, purpose) for purpose in purposes]
     used.append(
         prompter.for_row(without_context(row), "check") if settings.checked else only_prompt(row, settings, prompter)
     )
-    calibration = None if settings.assume_false else prompter.calibration(row)
-    return variants, settings.checked, calibration, prompt_key(row, used)
+    weights = None if settings.assume_false else calibration(row, settings, prompter)
+    return variants, settings.checked, weights, prompt_key(row, used)
 
 
 def phase(settings: Settings, backend: Backend) -> Phase:

@@ -7,13 +7,13 @@ The outputs go beside the plan. neon/reporting/grid.py has the methods, and pape
 
 import shlex
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from neon import UserError
 from neon.data.files import write_text
-from neon.process import say
+from neon.process import may_have_gpu, say
 from neon.reporting import paper
 from neon.reporting.grid import METHODS, System, short_name
 from neon.running import cli, flags
@@ -27,6 +27,7 @@ LADDER = (
     f"{GPT2}-xl",
     *(f"{OPT}-{size}" for size in ("2.7b", "6.7b", "13b", "30b")),
 )
+OPTS = tuple(f"{OPT}-{size}" for size in ("66b", "30b", "13b", "6.7b", "2.7b", "1.3b", "350m", "125m"))
 RUNGS_BELOW = {"opt-125m": 0, "opt-350m": 0, "opt-1.3b": 2}  # for the small OPTs, which are not on it
 MODEL_FREE = ("random", "bm25", "sbert", "ground-truth", "cgmh")  # sources of hints that all models share
 STAGES = ("phase1", "cgmh", "baseline", "borrow", "train", "classify", "phase2")  # each reads only those before it
@@ -39,7 +40,7 @@ class Settings(BaseSettings):
         None, "What to plan for.", positional=True, required=True
     )
     output: Path = option(None, "Write the plan here.", short="-o", metavar="FILE", required=True)
-    model: str = option(GPT2, "The model of the tables.")
+    model: str = option(GPT2, "The model of the tables, or `largest-opt` for the largest that fits the GPUs.")
     sizes: tuple[str, ...] = option((), "The models of Figures 2 and 4, or `ladder` for the paper's up to --model.")
     seeds: tuple[int, ...] = option((0,), "Seeds for the methods that draw at random.")
     limit: int | None = option(None, "Take only the first N test rows.", within=POSITIVE)
@@ -181,6 +182,22 @@ def plan(settings: Settings) -> list[Command]:
     return [*(command for stage in STAGES for command in stages[stage]), reporting(systems, settings)]
 
 
+def largest_opt(settings: Settings) -> str:
+    """With no GPU to ask, as for a server or a plan to be run elsewhere, it is the largest of all."""
+    if settings.server or not may_have_gpu():
+        return OPTS[0]
+    from neon.lm.local import memory, placement, pretrained
+
+    sizes, precision = memory.card_sizes(), settings.quantize if settings.quantize in memory.BYTES else "float16"
+    if not sizes:
+        return OPTS[0]
+    for name in OPTS:
+        if placement.plan(pretrained.config(name), precision, sizes):
+            say(f"{name} is the largest OPT that fits the GPUs in {precision}; MODEL= or QUANTIZE= picks another")
+            return name
+    raise UserError("no OPT fits the GPUs; use PROFILE=cpu")
+
+
 def check(settings: Settings) -> None:
     models = {settings.model, *settings.models_by_size}
     if len(set(map(short_name, models))) < len(models):
@@ -192,6 +209,8 @@ def check(settings: Settings) -> None:
 @cli.command
 def main(argv: flags.Argv) -> None:
     settings = Settings.of(flags.parse(Settings, __doc__, argv))
+    if settings.model == "largest-opt":
+        settings = replace(settings, model=largest_opt(settings))
     check(settings)
     write_text(settings.output, "".join(f"{shlex.join(map(str, command))}\n" for command in plan(settings)))
     say(f"{settings.model}, {settings.limit or 'all'} rows, seeds {' '.join(map(str, settings.seeds))}")

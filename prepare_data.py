@@ -44,6 +44,11 @@ def original(settings: Settings, dataset: str, name: str) -> Path:
     return public.download(settings.output / "downloads", dataset, name)
 
 
+def has_subtask_b(settings: Settings) -> bool:
+    """Only fit_sound.py needs it, so a copy on disk may lack it."""
+    return not settings.source or any((settings.source / "comve").rglob("subtaskB_dev*"))
+
+
 def outputs(dataset: str, settings: Settings) -> Iterator[tuple[str, list[str]]]:
     """The name and the lines of each file that a data set gives."""
     fetch = functools.partial(original, settings, dataset)
@@ -54,11 +59,16 @@ def outputs(dataset: str, settings: Settings) -> Iterator[tuple[str, list[str]]]
             yield f"creak/{split}.jsonl", list(map(json_line, public.creak(fetch, split)))
     elif dataset == "comve":
         for split in public.COMVE:
-            yield f"comve/{split}.jsonl", list(map(json_line, public.comve(fetch, split, settings.faulty_references)))
+            rows = list(public.comve(fetch, split, settings.faulty_references))
+            yield f"comve/{split}.jsonl", list(map(json_line, rows))
+            yield f"comve/{split}_sentences.jsonl", list(map(json_line, public.sentences(rows)))
+        for split in ("train", "dev") if has_subtask_b(settings) else ():
+            yield f"comve/{split}_choices.jsonl", list(map(json_line, public.comve_choices(fetch, split)))
     else:
         for split in public.ESNLI:
             pairs = list(public.esnli(fetch, split))[: public.ESNLI_TRAIN_ROWS if split == "train" else None]
             yield f"esnli/{split}.jsonl", [json_line(false) for false, _ in pairs]
+            yield f"esnli/{split}_sentences.jsonl", list(map(json_line, public.sentences([row for row, _ in pairs])))
             if split != "train":
                 yield f"esnli/{split}_entailment.jsonl", [json_line(true) for _, true in pairs]
 

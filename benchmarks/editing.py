@@ -11,7 +11,7 @@ import cgmh
 from benchmarks.settings import Settings
 from benchmarks.timing import timed, versus
 from neon.data.reading import read_rows
-from neon.lm.local import loading
+from neon.lm.local import memory, pretrained
 from neon.lm.local.edit_scores import EditScorer, Proposal
 
 MLM, LM, CHAINS, STEPS = "FacebookAI/roberta-base", "openai-community/gpt2", 5, 25
@@ -22,8 +22,8 @@ class Literal:
 
     def __init__(self, mlm: str, lm: str) -> None:
         self.text = EditScorer(mlm, lm)  # for its tokens and its vocabulary of words only
-        self.mlm = transformers.AutoModelForMaskedLM.from_pretrained(mlm).to(loading.device())
-        self.lm = transformers.AutoModelForCausalLM.from_pretrained(lm).to(loading.device())
+        self.mlm = transformers.AutoModelForMaskedLM.from_pretrained(mlm).to(memory.device())
+        self.lm = transformers.AutoModelForCausalLM.from_pretrained(lm).to(memory.device())
 
     @torch.inference_mode()
     def log_perplexity(self, source: cgmh.Source, state: cgmh.State, without: int | None) -> float:
@@ -53,7 +53,7 @@ class Literal:
 
     @torch.inference_mode()
     def fluency(self, source: cgmh.Source, state: cgmh.State) -> float:
-        tokenizer = loading.tokenizer(self.text.lm.name)
+        tokenizer = pretrained.tokenizer(self.text.lm.name)
         text = " ".join(filter(None, (source.premise, *state))) + source.end
         tokens = [tokenizer.eos_token_id, *tokenizer.encode(text), tokenizer.eos_token_id]
         logprobs = self.lm(torch.tensor([tokens[:-1]], device=self.lm.device)).logits[0].log_softmax(-1)

@@ -13,7 +13,8 @@ from benchmarks.timing import timed, versus
 from neon.data.reading import read_rows
 from neon.data.rows import Row
 from neon.lm.completion import Prompt, Request, seeds_for
-from neon.lm.local import loading
+from neon.lm.local import pretrained
+from neon.lm.local.build import Build
 from neon.lm.local.model import LocalModel
 from neon.process import say
 from neon.prompting.demonstrations import drawn, suitable
@@ -38,7 +39,7 @@ def phase2(rows: Sequence[Row], hints: Sequence[str]) -> list[Request]:
 
 
 @contextlib.contextmanager
-def neon(build: loading.Build) -> Iterator[peers.Complete]:
+def neon(build: Build) -> Iterator[peers.Complete]:
     model = LocalModel(build)
     yield lambda requests: [completion.text for each in model.complete(requests) for completion in each]
 
@@ -57,7 +58,7 @@ def compare(
         with start() as complete:
             complete([replace(requests[-1], max_tokens=2, seeds=tuple(range(SLOTS)), temperature=1)])  # every slot
             cost, texts = timed(complete, requests[:count])
-        tokens = statistics.fmean(len(loading.tokenizer(model).tokenize(text.strip())) for text in texts)
+        tokens = statistics.fmean(len(pretrained.tokenizer(model).tokenize(text.strip())) for text in texts)
         costs[f"{name} ({count} rows, {tokens:.0f} tokens an answer)"] = cost / count
         answers.append(texts)
     versus(title, "Seconds a row", costs, quantized)
@@ -66,7 +67,7 @@ def compare(
 
 def engines(settings: Settings, peer_rows: int) -> dict[str, tuple[peers.Start, int]]:
     """Each with its number of rows."""
-    ours = functools.partial(neon, loading.Build(settings.model, "8bit"))
+    ours = functools.partial(neon, Build(settings.model, "8bit"))
     others = {name: (start, settings.rows(peer_rows)) for name, start in peers.eight_bit(settings, SLOTS).items()}
     return {"Neon": (ours, settings.rows(ROWS)), **others}
 

@@ -5,6 +5,7 @@ All stop a sample at its first line break, as Neon does, and keep the shared pre
 
 import contextlib
 import functools
+import gc
 import socket
 import subprocess
 import time
@@ -14,15 +15,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import openai
+import httpx2
 import torch
 import transformers
 
 from benchmarks.settings import Settings
 from neon import UserError
-from neon.lm.backends.server import NEUTRAL
 from neon.lm.completion import Request
-from neon.lm.local import loading
+from neon.lm.local import memory, pretrained
+from neon.lm.remote.dialect import NEUTRAL
 
 OPENVINO = {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 128}  # 8-bit inputs: its fastest
 Complete = Callable[[list[Request]], list[str]]
@@ -45,7 +46,7 @@ def sampling(request: Request, tokenizer: Any, ends: list[int]) -> Any:
 
 
 def stock(name: str, dtype: str = "float32") -> tuple[Any, Any, list[int]]:
-    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=getattr(torch, dtype)).to(loading.device())
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=getattr(torch, dtype)).to(memory.device())
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
     tokenizer.pad_token = tokenizer.eos_token
     return model, tokenizer, line_ends(tokenizer)
@@ -71,7 +72,7 @@ def openvino(folder: Path, name: str) -> Iterator[Complete]:
     """Continuous batching with prefix caching, on int8 weights."""
     import openvino_genai as genai
 
-    tokenizer, scheduler = loading.tokenizer(name), genai.SchedulerConfig()
+    tokenizer, scheduler = pretrained.tokenizer(name), genai.SchedulerConfig()
     ends = set(line_ends(tokenizer))
     scheduler.enable_prefix_caching, scheduler.cache_size, scheduler.max_num_batched_tokens = True, 2, 512
     pipeline = genai.ContinuousBatchingPipeline(folder, scheduler, "CPU", OPENVINO)
@@ -98,7 +99,7 @@ def served(*command: str | Path) -> Iterator[str]:
     argv = [*command, "--host", "127.0.0.1", "--port", str(port)]
     with subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
-            for _ in range(600):
+            for _ in range(3000):
                 with contextlib.suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health", timeout=5):
                     break
                 if server.poll() is not None:
@@ -109,32 +110,41 @@ def served(*command: str | Path) -> Iterator[str]:
             server.kill()
 
 
+def over_http(url: str, requests_at_once: int, fields: dict[str, Any], requests: list[Request]) -> list[str]:
+    """With `n`, a row's samples share their prompt."""
+
+    def ask(request: Request) -> list[str]:
+        sampling = {"n": len(request.seeds), "temperature": request.temperature, "top_p": request.top_p}
+        body = {"prompt": request.prompt.text, "max_tokens": request.max_tokens, "stop": ["\n"], **sampling, **fields}
+        return [
+            choice["text"] for choice in client.post("/completions", json=body).raise_for_status().json()["choices"]
+        ]
+
+    with (
+        httpx2.Client(base_url=url, timeout=600, limits=httpx2.Limits(max_connections=None)) as client,
+        ThreadPoolExecutor(max(1, requests_at_once // len(requests[0].seeds))) as pool,
+    ):
+        return [text for texts in pool.map(ask, requests) for text in texts]
+
+
 @contextlib.contextmanager
 def llama(gguf: Path, slots: int, name: str) -> Iterator[Complete]:
-    end_of_turn = loading.tokenizer(name).eos_token_id
+    """It can forbid the end of turn, but no blank line."""
+    no_end = {"logit_bias": {str(pretrained.tokenizer(name).eos_token_id): -100}}
     flags = f"-np {slots} -kvu --cache-ram 0 -fa off -c 8192 -t {torch.get_num_threads()}"
     with served("llama-server", "-m", gguf, *flags.split()) as url:
-        client = openai.OpenAI(base_url=url, api_key="none")
+        yield functools.partial(over_http, url, slots, NEUTRAL | no_end)
 
-        def ask(request: Request) -> list[str]:
-            """With `n`, a row's samples share their prompt. It can forbid the end of turn, but no blank line."""
-            body = {
-                "prompt": request.prompt.text,
-                "n": len(request.seeds),
-                "max_tokens": request.max_tokens,
-                "temperature": request.temperature,
-                "top_p": request.top_p,
-                "stop": ["\n"],
-                "logit_bias": {str(end_of_turn): -100},
-            }
-            response = client.post("/completions", body=body | NEUTRAL, cast_to=openai.types.Completion)
-            return [choice.text for choice in response.choices]
 
-        def complete(requests: list[Request]) -> list[str]:
-            with ThreadPoolExecutor(max(1, slots // len(requests[0].seeds))) as pool:
-                return [text for texts in pool.map(ask, requests) for text in texts]
-
-        yield complete
+@contextlib.contextmanager
+def vllm(name: str) -> Iterator[Complete]:
+    """In float16, with its prefix cache. It gets the share of the GPU that is free."""
+    gc.collect()
+    torch.cuda.empty_cache()
+    free, total = torch.cuda.mem_get_info()
+    flags = f"--dtype float16 --generation-config vllm --gpu-memory-utilization {0.9 * free / total:.2f}"
+    with served("vllm", "serve", name, *flags.split()) as url:
+        yield functools.partial(over_http, url, 2048, {"model": name})
 
 
 def eight_bit(settings: Settings, slots: int) -> dict[str, Start]:

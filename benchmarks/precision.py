@@ -10,12 +10,12 @@ from pathlib import Path
 import neon
 from benchmarks.settings import Settings
 from benchmarks.tables import table
+from neon.data.files import read_meta
 from neon.data.reading import read_rows
 from neon.data.rows import Row
-from neon.lm.local import loading
+from neon.lm.local import pretrained
 from neon.process import shipped_folder
 from neon.prompting.prompter import PROMPTS
-from neon.running.provenance import read_meta
 
 ROWS = 200
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
@@ -44,7 +44,7 @@ def agreement(model: str, rows: list[Row], exact: list[Row]) -> float:
     """The share of steps that chose float32's token, of those at which both had written the same so far."""
     agreed = parted = 0
     for pair in zip(rows, exact, strict=True):
-        tokens = [loading.tokenizer(model).tokenize(f" {row['explanation']}") for row in pair]
+        tokens = [pretrained.tokenizer(model).tokenize(f" {row['explanation']}") for row in pair]
         agreed += len(os.path.commonprefix(tokens))
         parted += tokens[0] != tokens[1]
     return 100 * agreed / (agreed + parted)

@@ -1,6 +1,7 @@
 """The default recipe on ComVE test rows, beside peers that are sent the very requests that Neon's back end was.
 
-Peers answer a check with one token. Loading, warming up and reading each prompt's fixed beginning are not timed.
+Peers answer a check with one token, and only read the texts whose likelihood Neon takes.
+Loading, warming up and reading each prompt's fixed beginning are not timed.
 """
 
 import statistics
@@ -47,8 +48,12 @@ class Recording(Local):
         return completions
 
     def score(self, groups: Sequence[Sequence[Request]], answers: Sequence[str]) -> list[list[Scores]]:
-        self.note([request for group in groups for request in group])
+        self.note([each for group in groups for each in group if (each.prompt.text, *answers) not in self.scores])
         return super().score(groups, answers)
+
+    def likelihood(self, requests: Sequence[Request]) -> list[float]:
+        self.note(requests)
+        return super().likelihood(requests)
 
 
 def time_peer(complete: peers.Complete, groups: list[list[Request]]) -> tuple[list[float], dict[Request, str]]:

@@ -11,7 +11,7 @@ from torch import nn
 from transformers.pytorch_utils import Conv1D
 
 from benchmarks.tables import table
-from neon.lm.local import encoders, int8, kernels, loading
+from neon.lm.local import encoders, int8, kernels, memory
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,9 @@ def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Cost, Any]:
 @torch.inference_mode()
 def matrix_peak(quantized: bool) -> float:
     """Operations a second in the fastest of twenty large products, with the kernel that Neon uses and nothing else."""
-    weights, rows = nn.Linear(2048, 4096, dtype=torch.bfloat16), torch.randn(1024, 2048, device=loading.device())
+    weights, rows = nn.Linear(2048, 4096, dtype=torch.bfloat16), torch.randn(1024, 2048, device=memory.device())
     if quantized:
-        packed, rows = int8.Int8Linear(int8.pack(weights.weight), None), int8.quantize(rows)[0].view(torch.uint8)
+        packed, rows = int8.Int8Linear(int8.pack(weights.weight), None), int8.quantize(rows)[0]
         layer = lambda rows: int8.multiply(rows, *packed.weights)  # noqa: E731
     else:
         layer = encoders.for_inference(nn.Sequential(weights), "").model

@@ -10,7 +10,7 @@ import transformers
 from benchmarks.settings import Settings
 from benchmarks.timing import timed, versus
 from finetune_classifier import pairs_in
-from neon.lm.local import loading, training
+from neon.lm.local import pretrained, training
 
 MODEL, BATCH = "FacebookAI/roberta-base", 32
 
@@ -20,7 +20,7 @@ def run(settings: Settings) -> None:
     sentences = [(text, label) for _, *both in pairs for label, text in enumerate(both)]
 
     def trainer(folder: str) -> None:
-        encode = loading.tokenizer(MODEL)
+        encode = pretrained.tokenizer(MODEL)
         examples = [{**encode(text, padding="max_length", max_length=128), "label": label} for text, label in sentences]
         options = {"per_device_train_batch_size": BATCH, "num_train_epochs": 1, "save_strategy": "no", "report_to": []}
         model = transformers.AutoModelForSequenceClassification.from_pretrained(MODEL)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from neon import UserError
+from neon.data.formats import Layout
 from neon.data.reading import read_rows, rows_from
 from neon.data.rows import Row
 from neon.lm.backend import open_backend
@@ -16,14 +17,14 @@ from neon.scripts import evaluate as evaluate_script
 from neon.scripts import explain as explain_script
 
 
-def as_rows(name: str, values: Any, limit: int | None, need: Iterable[str] = ()) -> list[Row]:
+def as_rows(name: str, values: Any, limit: int | None, layout: Layout, need: Iterable[str] = ()) -> list[Row]:
     if isinstance(values, os.PathLike):
-        return read_rows(Path(values), limit, need)
+        return read_rows(Path(values), limit, need, layout)
     if hasattr(values, "columns"):  # a data frame: polars', or pandas'
         values = values.to_dicts() if hasattr(values, "to_dicts") else values.to_dict("records")
     elif isinstance(values, str | Mapping) or not isinstance(values, Iterable):
         values = [values]
-    return rows_from(name, values, limit, need)
+    return rows_from(name, values, limit, need, layout)
 
 
 def explain(statements: Any, **settings: Any) -> list[Row]:
@@ -39,7 +40,7 @@ def explain(statements: Any, **settings: Any) -> list[Row]:
         given = flags.parse_keywords(explain_script.Settings, settings)
         source = {"input": Path(statements)} if isinstance(statements, os.PathLike) else {}
         chosen = explain_script.Settings.of({**given, **source})
-        rows = as_rows("statements", statements, chosen.limit)
+        rows = as_rows("statements", statements, chosen.limit, chosen.layout)
         if chosen.premise:
             rows = rows_from("statements", [with_premise(row, chosen.premise[0]) for row in rows])
         return run_phases(explain_script.both_phases(given, open_backend(chosen)), rows, chosen, printing=False)
@@ -61,5 +62,5 @@ def evaluate(rows: Any, against: Any = None, **settings: Any) -> dict[str, Any]:
         chosen = evaluate_script.Settings.of(
             {**flags.parse_keywords(evaluate_script.Settings, settings), "files": paths}
         )
-        files = {name: as_rows(name, run, chosen.limit, chosen.needed_fields) for name, run in runs.items()}
+        files = {name: as_rows(name, run, chosen.limit, chosen.layout) for name, run in runs.items()}
         return evaluate_script.evaluate(files, chosen)[-1]

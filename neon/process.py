@@ -1,6 +1,7 @@
 """This process: where its messages go, what it runs on and with, and which worker it is."""
 
 import os
+import re
 import shutil
 import sys
 from importlib.metadata import version
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from neon import __version__
 
 PACKAGE = Path(__file__).parent
+CONTROL = re.compile("[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 ENVIRONMENT = {
     "DISABLE_SAFETENSORS_CONVERSION": "1",  # else OPT's .bin weights may be downloaded a second time
     "THP_MEM_ALLOC_ENABLE": "1",  # huge pages: torch fills a new large tensor ten times as fast on Linux
@@ -32,8 +34,13 @@ def worker() -> Worker:
     return Worker(int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))
 
 
+def printable(text: str) -> str:
+    """Text that cannot steer a terminal: its control characters are spelled out."""
+    return CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 def configure_libraries() -> None:

@@ -55,6 +55,9 @@ CONFIGS = {
     "mistral": lambda: tf.MistralConfig(**LLAMA, sliding_window=None),
     "smollm3": lambda: tf.SmolLM3Config(**LLAMA, no_rope_layer_interval=2, pad_token_id=1, bos_token_id=0),
     "olmo2": lambda: tf.Olmo2Config(**LLAMA),
+    "phi3": lambda: tf.Phi3Config(**LLAMA, pad_token_id=1),
+    "gemma": lambda: tf.GemmaConfig(**LLAMA, tie_word_embeddings=False),  # Llama's names, and other arithmetic
+    "gemma3": lambda: tf.Gemma3TextConfig(**LLAMA, sliding_window=8, tie_word_embeddings=False),
     "wide": lambda: tf.LlamaConfig(**SHAPE | {"hidden_size": 256}, intermediate_size=1408, num_key_value_heads=2),
     "convolving": lambda: tf.Lfm2Config(**LLAMA, layer_types=["conv", "full_attention"]),  # mixes outside attention
     "sliding": lambda: tf.MistralConfig(**LLAMA, sliding_window=8),

@@ -8,7 +8,7 @@ import pytest
 import transformers as tf
 from conftest import meta, read
 
-from neon.reporting.results import read_runs
+from neon.reporting.results import Results
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def test_rows_open_whole_and_keep_their_provenance(cli, stored):
     cli("evaluate", path, "--metrics", "bleu,rouge_l,restated", "--per-row", path)
     assert read(path) == rows
     assert meta(path)["earlier"] == record["earlier"]
-    [[shown]] = read_runs([path], []).values()
+    [[shown]] = Results([path], None, []).runs.values()
     assert [len(row["instantiations"]) for row in shown] == [1, 1]  # the number that phase II used
 
 

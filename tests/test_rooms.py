@@ -31,6 +31,7 @@ def test_every_module_is_in_a_room():
         "__init__",
         "__pycache__",
         "judge",
+        "sound",
         "calibration",
     } == set(ROOMS[1:])
 

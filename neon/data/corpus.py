@@ -1,11 +1,15 @@
 """A corpus of sentences: OMCS as it is published, a text file of one sentence a line, or rows."""
 
+import io
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from neon import UserError
-from neon.data.files import read_lines
+from neon.data import delimited, grid
+from neon.data.files import opened, read_lines
+from neon.data.formats import format_of
 from neon.data.reading import read_rows
 from neon.data.rows import Row, tidy
 from neon.data.words import words
@@ -15,7 +19,7 @@ OMCS_HEADER = b"id\ttext\tcreator_id\t"
 
 def omcs(path: Path) -> Iterator[str]:
     """The English sentences. The file is not CSV-quoted, and has broken lines and a footer."""
-    with path.open(encoding="utf-8", errors="replace", newline="\n") as file:
+    with io.TextIOWrapper(opened(path), "utf-8", "replace", "\n") as file:
         for line in file:
             cells = line.replace("\0", "").split("\t")
             if len(cells) == 7 and cells[4] == "en":
@@ -23,10 +27,13 @@ def omcs(path: Path) -> Iterator[str]:
 
 
 def layout(path: Path) -> str:
-    with path.open("rb") as file:
+    with opened(path) as file:
         if OMCS_HEADER in file.read(32):
             return "omcs"
-    return "rows" if path.suffix.lower() in (".jsonl", ".ndjson", ".json", ".csv", ".tsv") else "lines"
+    if (kind := format_of(path)) == "text":
+        top = list(itertools.islice(read_lines(path), grid.TOP))
+        return "rows" if delimited.find_header(top, kind, "statement") or delimited.looks_like_table(top) else "lines"
+    return "rows" if kind != "jsonl" or {".jsonl", ".ndjson"} & set(map(str.lower, path.suffixes)) else "lines"
 
 
 def of_rows(path: Path) -> Iterator[str]:

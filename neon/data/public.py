@@ -1,6 +1,7 @@
 """The public data sets: where their originals are, and how they become rows."""
 
 import csv
+import functools
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -22,6 +23,8 @@ HOMES = {
 SHA256 = {
     "Dev Data/subtaskA_dev_data.csv": "60f32177d667016e4ca2513fe75113f4e30b8336e3d3c5b8de4bcedfa53571bc",
     "Dev Data/subtaskA_gold_answers.csv": "405e8a28b1d79c19deb7855d44c46e9ac2e5d0d09dd2280476b21341fa492a95",
+    "Dev Data/subtaskB_dev_data.csv": "a0b011dc2850c14da249312734ebbc2e09b599fc039778eda11b71934bfe20ea",
+    "Dev Data/subtaskB_gold_answers.csv": "6df991c552e2ec20cb4b7e359901d9b9f187a3cbd22b28fc680f1414c041433e",
     "Dev Data/subtaskC_dev_data.csv": "21e19b3a7d7f775fef7dac3f99514a9df4c0d0817ece16e3306d8fb092953ddc",
     "Dev Data/subtaskC_gold_answers.csv": "17c2f6dc8ab64df4d888536586887463a713daa23fcd5290ef726ecbe9fa8241",
     "Test Data/subtaskA_gold_answers.csv": "a0fb5a54d788975168d87e058339aa490842e89c94d0719d2ca3016b47a39836",
@@ -30,6 +33,8 @@ SHA256 = {
     "Test Data/subtaskC_test_data.csv": "d5239dcda02d68156ed9757dcbdcd3085c45d5ab34683c0b55d5d03c413124d5",
     "Training  Data/subtaskA_answers_all.csv": "8a30a09dcfcdc536d03201bea976708dff3813691667a3c1a346af15bfabbc69",
     "Training  Data/subtaskA_data_all.csv": "e0f0dca581e92d6f97a819f44a3157058741e1c9dc92fd036f91bf3adf382215",
+    "Training  Data/subtaskB_answers_all.csv": "ad35e57f7a696e16f577771a54951e1ad6c4b529ceba156264b2a936b30354f3",
+    "Training  Data/subtaskB_data_all.csv": "12b1434468e6b1accb585d0da8b7f03c00b49540acbae387ceab43715307a998",
     "Training  Data/subtaskC_answers_all.csv": "2041f39a7e561afef3cb28690f98153236ca7bbe2ab5cca16992fdc82d24f826",
     "Training  Data/subtaskC_data_all.csv": "6ae55c4ff0aca766a45c9d66986180048a2b464bfcf11c2ad21c0507c1524aaa",
     "dev.csv": "d99a489427084e0cdaf77d73fcf8589385040658e613d9ddeb6f7b85248e9302",
@@ -64,13 +69,33 @@ def download(folder: Path, dataset: str, name: str) -> Path:
         raise UserError(f"{url}: {error}. With a copy on disk, use --source") from None
 
 
+def comve_table(fetch: Fetch, name: str) -> dict[str, list[str]]:
+    return {cells[0]: cells[1:] for cells in csv.reader(read_lines(fetch(f"ALL data/{name}.csv"))) if cells}
+
+
+def comve_choices(fetch: Fetch, split: str) -> Iterator[Row]:
+    """Subtask B: each statement's right reason, beside false and idle ones."""
+    folder, data, answers = COMVE[split]
+    options = comve_table(fetch, f"{folder}/subtaskB_{data}")
+    for key, [letter] in comve_table(fetch, f"{folder}/subtaskB_{answers}").items():
+        statement, *reasons = map(tidy, options[key])
+        right = reasons.pop("ABC".index(letter))
+        yield {"id": key, "statement": statement, "reason": right, "wrong_reasons": list(filter(None, reasons))}
+
+
+def sentences(pairs: list[Row]) -> Iterator[Row]:
+    """Each row's false and true sentence, as rows with a `label`."""
+    for row in pairs:
+        context = {"premise": row["premise"]} if "premise" in row else {}
+        for label, name in ((False, "statement"), (True, "correct")):
+            yield {"id": f"{row['id']}-{str(label).lower()}", **context, "statement": row[name], "label": label}
+
+
 def comve(fetch: Fetch, split: str, faulty_references: bool) -> Iterator[Row]:
     """Join subtasks A and C by id. The merged dev.csv and test.csv hold a distractor as each second reference."""
     folder, data, answers = COMVE[split]
 
-    def table(name: str) -> dict[str, list[str]]:
-        return {cells[0]: cells[1:] for cells in csv.reader(read_lines(fetch(f"ALL data/{name}.csv"))) if cells}
-
+    table = functools.partial(comve_table, fetch)
     pairs, false_index = table(f"{folder}/subtaskA_{data}"), table(f"{folder}/subtaskA_{answers}")
     statements, references = table(f"{folder}/subtaskC_{data}"), table(f"{folder}/subtaskC_{answers}")
     if faulty_references and split != "train":

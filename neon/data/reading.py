@@ -1,116 +1,142 @@
-"""Checked rows from JSONL, CSV, plain text and Python's own values."""
+"""Checked rows from a file of any format, or from Python's own values. Every script reads through here."""
 
+import functools
 import itertools
-import json
-import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from neon import UserError
-from neon.data.files import NOT_TEXT, name_of, read_lines
-from neon.data.rows import KNOWN, LISTS, Row, check
-from neon.data.tables import field_name, read_table
+from neon.data import cells, delimited, json_rows
+from neon.data.files import name_of, read_meta
+from neon.data.formats import Layout, Record, format_of, no_such_column, same_name
+from neon.data.rows import KNOWN, Row, check, set_aside, system_of
+
+PLAIN = Layout()
 
 
-def without_repeats(pairs: list[tuple[str, Any]]) -> Row:
-    if len(value := dict(pairs)) < len(pairs):
+def records_of(path: Path | None, layout: Layout) -> Iterator[Record]:
+    """Only a format that is used is imported."""
+    kind = format_of(path)
+    if not path or kind in ("jsonl", "json"):
+        return json_rows.read(path, layout)
+    if kind == "xlsx":
+        from neon.data import workbook
+
+        return workbook.read(path, layout)
+    if kind == "parquet":
+        from neon.data import parquet
+
+        return parquet.read(path)
+    return delimited.read(path, layout)
+
+
+@functools.lru_cache(64)
+def naming(columns: tuple[str, ...], layout: Layout) -> tuple[list[str], dict[str, list[str]]]:
+    """The columns' names, with a known field's in lower case, and the columns that other fields are read from."""
+    names = [folded if (folded := name.strip().lower()) in KNOWN else name for name in columns]
+    if len(set(names)) < len(names):
         raise ValueError("a field is given twice")
-    return value
+    sources: dict[str, list[str]] = {}
+    for field, column in layout.columns:
+        exact = [name for name in names if name == column]
+        sources.setdefault(field, []).extend(exact or [name for name in names if same_name(name, column)][:1])
+    if "references" not in sources and (numbered := cells.numbered_references(tuple(names))):
+        sources["references"] = numbered
+    return names, sources
 
 
-def with_known_names(row: Mapping[Any, Any]) -> Row:
-    return without_repeats([(field_name(str(name), KNOWN), value) for name, value in row.items()])
+def with_fields(record: Mapping[str, Any], layout: Layout) -> Row:
+    """A column that a field is read from stays as it is, beside the field."""
+    names, sources = naming(tuple(record), layout)
+    row = dict(zip(names, record.values(), strict=True))
+    read = {}
+    for field, columns in sources.items():
+        if len(columns) > 1:
+            read[field] = [str(row[column]).strip() for column in columns if not cells.is_nothing(row[column])]
+        elif columns:
+            read[field] = row[columns[0]]
+    return (
+        set_aside(row, [field for field in read if field in row and row[field] != read[field]]) | read if read else row
+    )
 
 
-def holds_half_characters(row: Row) -> bool:
-    return bool(NOT_TEXT.search(json.dumps(row, ensure_ascii=False, default=str)))
-
-
-def from_cells(cells: dict[str, str]) -> Row:
-    """A list in a cell is a JSON list, or else one item."""
-    row: Row = {name: cell for name, cell in cells.items() if cell or name not in KNOWN or name == "explanation"}
-    for name in LISTS:
-        if name in row:
-            row[name] = json.loads(row[name]) if row[name].startswith("[") else [row[name]]
-    return row
-
-
-def from_text(line: str) -> Row:
-    if line.lstrip().startswith('{"') and '"statement"' in line:
-        raise ValueError(
-            "a .txt file holds plain sentences, and this is JSON; give the file a name that ends in .jsonl"
-        )
-    return {"statement": line.strip()}
-
-
-def from_json(line: str) -> Row:
-    value = json.loads(line, object_pairs_hook=without_repeats)
-    if not isinstance(value, dict):
-        raise ValueError('each line must be one JSON object, such as {"statement": "..."}')
-    if "\\u" in line and holds_half_characters(value):
-        raise ValueError("a \\u escape is half of a character")
-    return with_known_names(value)
-
-
-def plain(value: Any) -> Any:
-    """A known field as JSON would have it. Data frames hold numpy's arrays and numbers, and NaN for nothing."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, float) and math.isnan(value):
-        return None
-    return list(value) if isinstance(value, tuple) else value
-
-
-def from_python(value: Any) -> Row:
-    if not isinstance(value, str | Mapping):
-        raise ValueError(f"it must be text or a dict, not {type(value).__name__}")
-    given = {"statement": value} if isinstance(value, str) else with_known_names(value)
-    row = {name: plain(item) if name in KNOWN else item for name, item in given.items()}
-    if holds_half_characters({name: row[name] for name in KNOWN & row.keys()}):
-        raise ValueError("not UTF-8 text")
-    return row
-
-
-def checked_rows(
-    source: str, records: Iterable[tuple[str, Any]], parse: Callable[[Any], Row], need: Iterable[str]
-) -> list[Row]:
-    """From (place, record) pairs, rows that each have an `id` of their own, a `statement` and the fields in `need`."""
+def checked_rows(source: str, records: Iterable[Record], layout: Layout, need: Iterable[str], table: bool) -> list[Row]:
+    """Rows that each have an `id` of their own, a `statement` and the fields in `need`."""
     rows: list[Row] = []
-    place_of_id: dict[str, str] = {}
+    place_of_id: dict[tuple[object, str], str] = {}
     for place, record in records:
         try:
-            row = parse(record)
+            row = with_fields(record, layout)
+            if "statement" not in row and not rows:
+                raise no_such_column(f"{source}, {place}", "statement", list(record), layout)
+            if table:
+                cells.from_table(row)
+            cells.with_known_types(row)
             given = row.pop("id", None)
             row = {"id": len(rows) + 1 if given is None else given, **row}
             check(row, need)
-            if (first := place_of_id.setdefault(str(row["id"]), place)) != place:
+            if (first := place_of_id.setdefault((system_of(row), str(row["id"])), place)) != place:
                 raise ValueError(f"id {row['id']!r} is already used on {first}")
-        except json.JSONDecodeError as error:
-            hint = "JSONL has one object a line; plain sentences go in a .txt file"
-            raise UserError(f"{source}, {place}: broken JSON: {error.msg} ({hint})") from None
-        except (ValueError, RecursionError) as error:
+        except ValueError as error:
             raise UserError(f"{source}, {place}: {error}") from None
         rows.append(row)
     if not rows:
         raise UserError(f"{source}: no rows")
+    check_columns(source, rows, layout)
     return rows
 
 
-def read_rows(path: Path | None, limit: int | None = None, need: Iterable[str] = ()) -> list[Row]:
+def check_columns(source: str, rows: list[Row], layout: Layout) -> None:
+    names = list(dict.fromkeys(name for row in rows for name in row)) if layout.columns else []
+    for field, column in layout.columns:
+        if not any(same_name(name, column) for name in names):
+            raise no_such_column(source, field, names, layout._replace(columns=((field, column),)))
+
+
+def with_written_types(records: Iterable[Record], path: Path) -> Iterator[Record]:
+    """Neon writes as JSON the values that a format has no type for, and lists those columns in the provenance."""
+    encoded = read_meta(path).get("json_columns", [])
+    for place, record in records:
+        yield place, record | {name: cells.from_json_cell(record[name]) for name in encoded if name in record}
+
+
+def read_rows(
+    path: Path | None, limit: int | None = None, need: Iterable[str] = (), layout: Layout = PLAIN
+) -> list[Row]:
     """The rows of a file, or of standard input."""
-    suffix = path.suffix.lower() if path else ""
-    records: Iterable[tuple[int, Any]]
-    parse: Callable[[Any], Row]
-    if path and suffix in (".csv", ".tsv"):
-        records, parse = read_table(path, "statement", KNOWN), from_cells
-    else:
-        records = ((number, line) for number, line in enumerate(read_lines(path), 1) if line.strip())
-        parse = from_text if suffix == ".txt" else from_json
-    placed = ((f"line {number}", record) for number, record in itertools.islice(records, limit))
-    return checked_rows(name_of(path), placed, parse, need)
+    records: Iterable[Record] = itertools.islice(records_of(path, layout), limit)
+    table = format_of(path) not in ("jsonl", "json")
+    return checked_rows(
+        name_of(path), with_written_types(records, path) if path and table else records, layout, need, table
+    )
 
 
-def rows_from(source: str, values: Iterable[Any], limit: int | None = None, need: Iterable[str] = ()) -> list[Row]:
+def read_runs(
+    paths: Iterable[Path | None], limit: int | None, need: Iterable[str], layout: Layout
+) -> dict[str, list[Row]]:
+    """By name, each file's rows. A file in which evaluate.py has put several systems gives each as FILE:SYSTEM."""
+    runs: dict[str, list[Row]] = {}
+    for path in dict.fromkeys(paths):
+        rows = read_rows(path, limit, need, layout)
+        several = len(set(map(system_of, rows))) > 1
+        for row in rows:
+            runs.setdefault(f"{name_of(path)}:{system_of(row)}" if several else name_of(path), []).append(row)
+    return runs
+
+
+def from_python(source: str, values: Iterable[Any]) -> Iterator[Record]:
+    for number, value in enumerate(values, 1):
+        if not isinstance(value, str | Mapping):
+            raise UserError(f"{source}, row {number}: it must be text or a dict, not {type(value).__name__}")
+        record = {"statement": value} if isinstance(value, str) else {str(name): each for name, each in value.items()}
+        if json_rows.holds_half_characters([each for each in record.values() if isinstance(each, str | list)]):
+            raise UserError(f"{source}, row {number}: not UTF-8 text")
+        yield f"row {number}", record
+
+
+def rows_from(
+    source: str, values: Iterable[Any], limit: int | None = None, need: Iterable[str] = (), layout: Layout = PLAIN
+) -> list[Row]:
     """The rows of some texts or dicts, which are left as they are."""
-    placed = ((f"row {number}", value) for number, value in enumerate(itertools.islice(values, limit), 1))
-    return checked_rows(source, placed, from_python, need)
+    return checked_rows(source, from_python(source, itertools.islice(values, limit)), layout, need, table=False)

@@ -1,6 +1,7 @@
 """Rows and their fields: what a row may hold, and what follows from what."""
 
-from collections.abc import Iterable, Mapping
+import itertools
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from neon import UserError
@@ -12,19 +13,12 @@ TEXTS = (*SENTENCES, "explanation")
 LISTS = ("references", "instantiations", "conflict")
 KNOWN = frozenset(("id", *TEXTS, *LISTS))
 MAY_BE_NULL = ("explanation", "seems_true", "p_true")  # where no reason was found, or no verdict reached
+EXPLAINED = ("conflict", "p_true", "seems_true", "correction", "explanation", "prompt")  # what phase II writes
 MADE_FROM = {
-    "instantiations": (
-        "correctness",
-        "conflict",
-        "p_true",
-        "seems_true",
-        "correction",
-        "explanation",
-        "prompt",
-        "scores",
-    ),
+    "instantiations": ("correctness", *EXPLAINED, "scores"),
     "explanation": ("p_true", "seems_true", "correction", "scores"),
 }
+READ = KNOWN | {*EXPLAINED, "label", "correctness", "gold_correctness", "scores"}  # all others only pass through
 
 
 def tidy(text: str | None) -> str:
@@ -39,7 +33,44 @@ def text_of(row: Row) -> tuple[str, str]:
 
 def label_of(row: Row) -> bool | None:
     """The gold verdict. A `label` of any other kind is the user's own, and only passes through."""
-    return {"true": True, "false": False}.get(str(row.get("label")).strip().lower())
+    label = next((row[name] for name in ("label", "Label", "LABEL") if name in row), None)
+    return {"true": True, "false": False}.get(str(label).strip().lower())
+
+
+def references_of(row: Row) -> tuple[str, ...]:
+    return tuple(filter(None, map(tidy, row.get("references") or ())))
+
+
+def explained_by_neon(row: Row) -> bool:
+    """Phase II always writes these three. A row with only some has columns of the user's own, of the same names."""
+    return "conflict" in row and "explanation" in row and "prompt" in row
+
+
+def conflict_of(row: Row) -> list[str]:
+    return row["conflict"] if isinstance(row.get("conflict"), list) else []
+
+
+def system_of(row: Row) -> str | None:
+    """Where evaluate.py has put the rows of several runs in one file."""
+    return str(row["system"]) if "system" in row and isinstance(row.get("scores"), dict) else None
+
+
+def is_neons(row: Row, name: str) -> bool:
+    """Whether an earlier stage wrote this field, so that a later one may replace it."""
+    if name in EXPLAINED:
+        return explained_by_neon(row)
+    if name in ("correctness", "gold_correctness"):
+        return isinstance(row.get("correctness"), list)
+    return isinstance(row.get("scores"), dict) if name in ("scores", "system") else True
+
+
+def set_aside(row: Row, names: Collection[str]) -> Row:
+    """The row with these of its fields as input_NAME, in their places."""
+
+    def free_name(name: str) -> str:
+        return free_name(f"input_{name}") if name in row else name
+
+    return {free_name(name) if name in names else name: value for name, value in row.items()}
 
 
 def check(row: Row, need: Iterable[str]) -> None:
@@ -47,14 +78,14 @@ def check(row: Row, need: Iterable[str]) -> None:
         if not isinstance(row.get(name), str | None):
             raise ValueError(f"`{name}` must be text")
     for name in LISTS:
-        items = row.get(name)
+        items = conflict_of(row) if name == "conflict" else row.get(name)
         if items is not None and not (isinstance(items, list) and all(isinstance(item, str) for item in items)):
             raise ValueError(f"`{name}` must be a list of texts")
     for name in SENTENCES:
         if len(row.get(name) or "") > MAX_STATEMENT:
             raise ValueError(f"`{name}` is longer than the limit of {MAX_STATEMENT:,} characters")
     for name in ("statement", *need):
-        if row.get(name) is None and not (name in MAY_BE_NULL and name in row):
+        if name != "label" and row.get(name) is None and not (name in MAY_BE_NULL and name in row):
             raise ValueError(f"`{name}` is missing")
         if name in (*SENTENCES, "references") and not "".join(row[name]).strip():
             raise ValueError(f"`{name}` is blank")
@@ -63,10 +94,14 @@ def check(row: Row, need: Iterable[str]) -> None:
 
 
 def updated(row: Row, fields: Mapping[str, Any]) -> Row:
-    """The row with new fields, and without those that earlier stages made from what has now changed."""
+    """The row with new fields, and without those that earlier stages made from what has now changed.
+
+    Nothing of the user's is lost: a column of theirs that has a new field's name is set aside.
+    """
     changed = [name for name in MADE_FROM if name in row and name in fields and row[name] != fields[name]]
-    stale = {name for source in changed for name in MADE_FROM[source]} - fields.keys()
-    return {**{name: value for name, value in row.items() if name not in stale}, **fields}
+    stale = {name for source in changed for name in MADE_FROM[source] if is_neons(row, name)} - fields.keys()
+    kept = {name: value for name, value in row.items() if name not in stale}
+    return set_aside(kept, [name for name in fields if name in row and not is_neons(row, name)]) | dict(fields)
 
 
 class Result(Row):
@@ -94,3 +129,16 @@ def same_rows(files: dict[str, list[Row]]) -> dict[str, list[Row]]:
                 f"{first} and {name} cannot be paired: their ids or statements differ, first at id {min(odd)[0]}"
             )
     return {name: in_fixed_order(rows) for name, rows in files.items()}
+
+
+def refuse_other_gold(files: dict[str, list[Row]], fields: Collection[str]) -> None:
+    """Of files in one order. Where their gold differs, a paired test would measure that, and not the systems."""
+    readers: dict[str, Callable[[Row], object]] = {
+        "references": lambda row: sorted(references_of(row)),
+        "label": label_of,
+    }
+    first, *others = files
+    for name, field in itertools.product(others, sorted(readers.keys() & set(fields))):
+        for one, other in zip(files[first], files[name], strict=True):
+            if readers[field](one) != readers[field](other):
+                raise UserError(f"{first} and {name} cannot be paired: row {one['id']} has other `{field}` in each")

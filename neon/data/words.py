@@ -3,7 +3,7 @@
 import difflib
 import functools
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection
 
 Stem = Callable[[str], str]
 WORD = re.compile(r"\d+(?:[.,:]\d+)+|\w+(?:['’]\w+)*")
@@ -79,15 +79,19 @@ def difference(statement: str, variant: str) -> tuple[str, str]:
     return middle(statement), middle(variant)
 
 
-def marked(statement: str, conflict: Iterable[str]) -> Iterator[tuple[str, bool]]:
-    """The statement in pieces, each with whether it is one of the conflict's words."""
-    wanted, start = set(conflict), 0
-    for match in WORD.finditer(statement):
-        if match[0] in wanted:
-            yield statement[start : match.start()], False
-            yield match[0], True
-            start = match.end()
-    yield statement[start:], False
+def places_of(wanted: Collection[str], text: str) -> list[int]:
+    """The positions of these words, as typed, among the text's."""
+    return [place for place, word in enumerate(WORD.findall(text)) if word in wanted]
+
+
+def in_pieces(text: str, places: Collection[int]) -> list[str]:
+    """The text cut at the words in these positions, which are every second piece."""
+    pieces, end = [], 0
+    for place, word in enumerate(WORD.finditer(text) if places else ()):
+        if place in places:
+            pieces += [text[end : word.start()], word[0]]
+            end = word.end()
+    return [*pieces, text[end:]]
 
 
 def lower_first(text: str) -> str:

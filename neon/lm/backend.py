@@ -3,20 +3,21 @@
 import abc
 import importlib
 import inspect
-import math
 import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from neon import UserError
 from neon.lm import backends
-from neon.lm.completion import Completion, Request
+from neon.lm.completion import Completion, Prompt, Request
 from neon.lm.hub import Identity
-from neon.process import say
+from neon.lm.remote import replies
 from neon.settings import BaseSettings, option
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
+NAMED = 20  # rows, in one line
 Scores = list[float]  # the log-probability of each answer to one question
 
 
@@ -27,9 +28,10 @@ class ModelSettings(BaseSettings):
     model: str | None = option(
         None, f"A Hugging Face name or a folder. The default is {DEFAULT_MODEL}, or the server's."
     )
-    server: str | None = option(
-        None, "An OpenAI-compatible server. Its key is read from OPENAI_API_KEY.", metavar="URL"
-    )
+    server: str | None = option(None, "An OpenAI-compatible server.", metavar="URL")
+    key_from: str | None = option(None, "The environment variable that holds the server's key.", metavar="VARIABLE")
+    concurrency: int = option(32, "The most requests that a server is sent at once.", within=(1, 1024))
+    chat: bool | None = option(None, "Send prompts as a chat. The default does so only where a server needs it.")
     quantize: Literal["none", "8bit", "4bit"] | None = option(
         None,
         "The default is 8bit on a CPU, and none, the checkpoint's precision, on a GPU or with a preset or --dtype.",
@@ -45,15 +47,25 @@ class ModelSettings(BaseSettings):
         return False
 
 
+class Refused(UserError):
+    """The model gives no answer for some rows. It can be asked about the others."""
+
+    def __init__(self, causes: dict[str, str]) -> None:
+        first, *others = causes
+        more = f" Also without an answer: {', '.join(others[:NAMED])}{'…' * (len(others) > NAMED)}." if others else ""
+        super().__init__(f"row {first}: {causes[first].rstrip('.')}.{more}")
+        self.causes = causes  # by the row's id
+
+
 class Backend(abc.ABC):
     """A way to reach a model. Making one loads nothing and calls no one: that waits until it is needed."""
 
     batch_size = 64  # rows
+    reads_text = False  # whether it has `likelihood`
     fallback = False  # whether it stands back for any other that serves the settings
 
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
-        self.gives_logprobs = True  # as far as is known
         self.watcher: Callable[[str], None] | None = None  # sees an answer as it is written, where that is possible
 
     @classmethod
@@ -71,16 +83,17 @@ class Backend(abc.ABC):
     def score(self, groups: Sequence[Sequence[Request]], answers: Sequence[str]) -> list[list[Scores]]:
         """How likely each answer is to each question. The questions of a group begin alike.
 
-        A back end that can only write is asked for a token, and the other answers get the probability that is left.
+        For a back end that can only write, the word that it writes is certain.
         """
-        written = [completion for [completion] in self.complete([request for group in groups for request in group])]
-        if self.gives_logprobs and any(completion.logprob is None for completion in written):
-            self.gives_logprobs = False
-            say("note: the model gives no log-probabilities, so verdicts come from its words, and `p_true` is null")
-        scores = (scores_from(completion, answers) for completion in written)
+        written = self.complete([request for group in groups for request in group])
+        scores = (replies.scores([], completion.text, answers) for [completion] in written)
         return [[next(scores) for _ in group] for group in groups]
 
-    def overrun(self, prompt: str, max_tokens: int) -> str | None:
+    def likelihood(self, requests: Sequence[Request]) -> list[float]:
+        """The log-probability of each prompt's own part, after its shared one."""
+        raise NotImplementedError
+
+    def overrun(self, prompt: Prompt, max_tokens: int) -> str | None:
         """If the prompt and its answer are known not to fit the model's context, a phrase that says by how much."""
         return None
 
@@ -98,6 +111,9 @@ class Backend(abc.ABC):
     def expect(self, rows: int) -> None:  # noqa: B027
         """Hear how many rows will come in all, in case few are better served in another way."""
 
+    def close(self) -> None:  # noqa: B027
+        """Say what the run has cost."""
+
     @property
     def precision(self) -> str:
         """What ran, for the provenance."""
@@ -106,17 +122,6 @@ class Backend(abc.ABC):
     @property
     def code(self) -> str:
         return inspect.getfile(type(self))
-
-
-def scores_from(completion: Completion, answers: Sequence[str]) -> Scores:
-    """A word without a log-probability is certain. After one that is none of the answers, all are equally likely."""
-    chosen = [answer.strip() == completion.text.lower() for answer in answers]
-    if not any(chosen):
-        return [-math.log(len(answers))] * len(answers)
-    if completion.logprob is None:
-        return [0.0 if is_chosen else -math.inf for is_chosen in chosen]
-    left_over = math.log(max(1e-6, -math.expm1(completion.logprob)))
-    return [completion.logprob if is_chosen else min(left_over, completion.logprob - 0.01) for is_chosen in chosen]
 
 
 def open_backend(settings: ModelSettings) -> Backend:

@@ -16,6 +16,9 @@ GREEDY: Seeds = (None,)
 class Prompt:
     text: str
     shared: str = ""  # how the prompts of other rows probably begin too; computed once for all of them
+    turns: tuple[str, ...] = ()  # the same as a chat: the user's and the model's in turn, and last the user's
+    label: str = ""  # that it ends in, such as "Reason:"
+    marked: bool = False  # whether it spells out its special tokens, as a chat template does
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Request:
     stops: tuple[str, ...] = ()
     dropped: int = 0  # demonstrations that did not fit
     draft: str = ""  # text that the answer will probably repeat parts of; it can save time, and changes no answer
+    row: str = ""  # its id, to name it by if the request is refused
 
 
 @dataclass(frozen=True)

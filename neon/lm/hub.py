@@ -12,6 +12,7 @@ from neon.process import may_have_gpu
 
 Identity = dict[str, Any]  # what decides a model's outputs, and its name
 MODEL_FILES = (".json", ".safetensors", ".bin", ".txt", ".model", ".jinja", ".tiktoken")
+POINTER = b"version https://git-lfs"
 Loaded = TypeVar("Loaded")
 
 
@@ -21,12 +22,43 @@ def files(name: str) -> list[Path]:
     return [path for path in found if path.suffix in MODEL_FILES and not path.name.endswith(".meta.json")]
 
 
+def is_pointer(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(POINTER)) == POINTER
+
+
+def lacks_tokenizer(name: str) -> bool:
+    """For such a folder, transformers makes an empty tokenizer or fails in some way of the model's own."""
+    sources = ("tokenizer.json", "vocab.json", "vocab.txt", ".model", ".tiktoken")
+    return Path(name).is_dir() and not any(path.name.endswith(sources) for path in files(name))
+
+
+def failure(name: str, error: BaseException) -> UserError:
+    """Why a model could not be had. transformers hides the Hub's answer behind errors of its own."""
+    from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
+
+    cause: BaseException | None = error
+    while cause:
+        if isinstance(cause, GatedRepoError):
+            return UserError(f"model {name} is gated: accept its terms on its Hugging Face page, then `hf auth login`")
+        if isinstance(cause, RepositoryNotFoundError | HFValidationError):
+            return UserError(
+                f"model {name} is not a folder, and Hugging Face has none of that name: check the spelling, "
+                "or if it is private, `hf auth login`"
+            )
+        cause = cause.__cause__
+    words = (str(error).strip() or "a file ends too soon").splitlines()[0]
+    return UserError(f"model {name} cannot be loaded: {words}")
+
+
 def revision(name: str) -> str:
     """A Hub model's commit (the cached one, if any), or a digest of what a folder's files hold."""
     if not Path(name).is_dir():
         return hub_commit(name)
     if not Path(name, "config.json").exists():
         raise UserError(f"{name}: not a model folder; it has no config.json")
+    if pointers := sorted(path.name for path in files(name) if is_pointer(path)):
+        raise UserError(f"{Path(name, pointers[0])} is a Git LFS pointer, not the file; run `git lfs pull` in {name}")
     return digest({path.name: remembered_checksum(path) for path in files(name)})
 
 
@@ -38,8 +70,7 @@ def hub_commit(name: str) -> str:
         cached = huggingface_hub.try_to_load_from_cache(name, "config.json")
         config = cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(name, "config.json")
     except Exception as error:  # the Hub's client raises its own errors and those of its HTTP library
-        cause = str(error).strip().splitlines()[0]
-        raise UserError(f"model {name} is not a folder, and could not be fetched from Hugging Face: {cause}") from None
+        raise failure(name, error) from None
     return Path(config).parent.name
 
 

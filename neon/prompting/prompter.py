@@ -13,7 +13,7 @@ from neon.data.rows import Row
 from neon.lm.backend import Backend
 from neon.lm.completion import Request, Seeds
 from neon.process import say, shipped_folder
-from neon.prompting.calibration import UNFITTED, Calibration, fitted
+from neon.prompting.calibration import UNFITTED, Calibration, fit_name, fitted
 from neon.prompting.demonstrations import Demonstrations, drawn, suitable
 from neon.prompting.tasks import Task, task_of, visible
 from neon.prompting.templates import Template, Values
@@ -21,6 +21,7 @@ from neon.settings import BaseSettings, setting
 
 PROMPTS = shipped_folder() / "prompts"
 DEMOS = "demos.jsonl"
+CONTRAST = ("sense", "nonsense")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +89,7 @@ class Prompter:
         settings = self.settings
         for name in task.context:
             if not template.shows(name):
-                say(f"note: {template.path} has no {{{name}}} slot, so the model will not see the rows' {name}s")
+                raise UserError(f"{template.path} has no {{{name}}} slot, so the model would not see the rows' {name}s")
         pool = []
         if template.demo and settings.shots:
             pool = suitable(settings.demos or self.files[DEMOS], template, task)
@@ -101,30 +102,40 @@ class Prompter:
         shown, template = demos.for_row(row), demos.template
         for dropped in range(len(shown) + 1):
             prompt = template.prompt(values, shown, dropped)
-            if not (overrun := self.backend.overrun(prompt.text, max_tokens)):
+            if not (overrun := self.backend.overrun(prompt, max_tokens)):
                 prompt = replace(prompt, shared="") if demos.fresh else prompt
                 sampling = self.settings.temperature, self.settings.top_p
-                return Request(
-                    prompt, max_tokens, seeds, *sampling, template.labels, dropped, f" {values['statement']}"
-                )
+                draft = f" {values['statement']}"
+                return Request(prompt, max_tokens, seeds, *sampling, template.labels, dropped, draft, str(row["id"]))
         raise UserError(f"row {row['id']}: its prompt of {overrun}")
 
     @functools.cached_property
-    def calibrations(self) -> dict[str, Calibration]:
-        return fitted(self.backend.identity()["name"])
+    def calibrations(self) -> dict[tuple[str, bool], Calibration]:
+        return fitted(fit_name(self.backend.identity()))
 
-    def calibration(self, row: Row) -> Calibration:
-        return self.calibrations.get(self.for_row(row, "check").template.digest, UNFITTED)
+    def contrast(self, row: Row) -> tuple[str, ...]:
+        """The prompts of the signal `sense`, if the row's task has them and the back end can read them."""
+        return CONTRAST if self.backend.reads_text and f"{task_of(row).name}_sense.txt" in self.files else ()
+
+    def verdict_prompts(self, row: Row) -> str:
+        """A digest of those that a calibration holds for."""
+        return digest([self.for_row(row, purpose).template.digest for purpose in ("check", *self.contrast(row))])
+
+    def calibration(self, row: Row, has_instantiations: bool) -> Calibration:
+        prompts, fits = self.verdict_prompts(row), self.calibrations
+        return fits.get((prompts, has_instantiations)) or fits.get((prompts, False)) or UNFITTED
 
     def provenance(self) -> dict[str, dict[str, str]]:
-        """Digests of the templates that have been used, and of the demonstrations shown with each."""
+        """The templates that have been used, with their digests and those of the demonstrations shown with each."""
         shown = {
             f"the {task.name} demonstrations of {path.name}": digest(demos.usual)
             for (path, task), demos in self.demos.items()
             if demos.usual
         }
         templates = {path.name: template.digest for path, template in self.templates.items()}
-        return {"templates": dict(sorted(templates.items())), "demonstrations": dict(sorted(shown.items()))}
+        wording = {path.name: template.source for path, template in self.templates.items()}
+        parts = {"templates": templates, "demonstrations": shown, "wording": wording}
+        return {name: dict(sorted(part.items())) for name, part in parts.items()}
 
 
 def prompt_key(row: Row, used: Iterable[Demonstrations]) -> object:

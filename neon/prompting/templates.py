@@ -9,7 +9,7 @@ from pathlib import Path
 
 from neon import UserError
 from neon.data.files import digest, read_lines
-from neon.data.rows import Row, tidy
+from neon.data.rows import Row, conflict_of, tidy
 from neon.data.words import difference, lower_first
 from neon.lm.completion import Prompt
 from neon.prompting.tasks import CONTEXT_FIELDS, visible
@@ -43,7 +43,7 @@ def row_values(row: Row, hints: Sequence[str] = (), conflict: Sequence[str] = ()
 
 def demo_values(demo: Row, number: int) -> Values:
     hints = demo.get("instantiations") or ([demo["correct"]] if demo.get("correct") else [])
-    shown = row_values(demo, hints, demo.get("conflict") or ())
+    shown = row_values(demo, hints, conflict_of(demo))
     return shown | {"number": str(number)} | {name: tidy(demo.get(name)) for name in ("correct", "explanation")}
 
 
@@ -85,6 +85,10 @@ class Template:
             raise UserError(f"{path}: the template has no {{statement}} slot, so every row would get the same answer")
         return cls(path, head, demo, tail)
 
+    @property
+    def source(self) -> str:
+        return f"{self.head}{{demos}}\n{self.demo}{{/demos}}\n{self.tail}" if self.demo else self.head + self.tail
+
     def uses(self, *slots: str) -> bool:
         return not slots_in(self.head + self.tail).isdisjoint(slots)
 
@@ -116,4 +120,19 @@ class Template:
         """The prompt for one row, with the demonstrations that `shown` wrote, less the last `dropped`."""
         unlike_rows = [self.text(dict.fromkeys(values, mark), demos) for mark in "ab"]
         shared = os.path.commonprefix(unlike_rows)
-        return Prompt(self.text(values, demos[: len(demos) - dropped]).rstrip(), shared.rstrip())
+        kept = demos[: len(demos) - dropped]
+        text, blank = self.text(values, kept).rstrip(), self.text(dict.fromkeys(values, "\0"), kept)
+        return Prompt(text, shared.rstrip(), self.turns(text, fixed=blank.index("\0")), self.label)
+
+    @functools.cached_property
+    def label(self) -> str:
+        """Its last line, if that only names the answer."""
+        last = self.tail.rpartition("\n")[2]
+        return last if re.fullmatch(r"\w[\w ]*:", last) else ""
+
+    def turns(self, text: str, fixed: int) -> tuple[str, ...]:
+        """What follows the label in an example is the model's turn. From `fixed` on, the text may be a row's."""
+        if not self.label:
+            return (text,)
+        *examples, last = re.split(rf"(?m)(?<=^{re.escape(self.label)}) (.+)\n", text[:fixed])
+        return tuple(turn.strip() for turn in (*examples, last + text[fixed:]))

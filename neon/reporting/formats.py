@@ -1,17 +1,18 @@
-"""Tables as Markdown, as LaTeX and as a page."""
+"""Tables as Markdown and as LaTeX."""
 
 import re
-from typing import Any
 
-from neon.data.words import marked
+from neon.reporting.results import Results
 from neon.reporting.tables import Table
 
-NOTE = (
-    "Scores are from 0 to 100, with 95% bootstrap intervals over rows. The controls only repeat the statement. "
-    "The paper's figures are OPT-175B's on whole test sets, in the order of our columns."
-)
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "−": "$-$", "…": r"\dots{}"}
 LATEX |= {"<": "$<$", ">": "$>$", "[": "{[}"} | {character: f"\\{character}" for character in "&%$#_{}"}
+
+
+def note(results: Results) -> str:
+    usual = "Scores are from 0 to 100, with 95% bootstrap intervals over rows. The controls only repeat the statement."
+    papers = " The paper's figures are OPT-175B's on whole test sets, in the order of our columns."
+    return usual + papers * any(system.task for system in results.runs)
 
 
 def markdown(table: Table, plot: str | None) -> str:
@@ -32,12 +33,3 @@ def latex(table: Table) -> str:
         f"\\begin{{table*}}\n\\centering\\small\n\\caption{{{line([table.title])}}}\n\\begin{{tabular}}{{{columns}}}\n"
         f"\\hline\n{line(table.header)} \\\\\n\\hline\n{body}\\hline\n\\end{{tabular}}\n\\end{{table*}}\n"
     )
-
-
-def page(**content: Any) -> str:
-    import jinja2
-
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("neon.reporting", "."), autoescape=True, trim_blocks=True
-    )
-    return templates.get_template("page.html").render(note=NOTE, marked=marked, **content)

@@ -3,47 +3,78 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from neon import UserError
-from neon.data.reading import read_rows
-from neon.data.rows import Row, same_rows
+from neon.data.files import read_meta
+from neon.data.formats import Layout
+from neon.data.reading import PLAIN, read_runs
+from neon.data.rows import Row, references_of, refuse_other_gold, same_rows
 from neon.reporting.grid import System
 from neon.running.journal import Journal
-from neon.running.provenance import read_meta, record_of
+from neon.running.provenance import Record, record_of
 from neon.scoring.bootstrap import Estimate, estimate
 from neon.scoring.items import CONTROLS, Statistics, item
-from neon.scoring.metrics import METRICS, statistics
+from neon.scoring.metrics import METRICS, applicable, statistics
 
 Runs = dict[System, list[list[Row]]]  # each system's rows, for each seed
 
 
-def with_hints_used(rows: list[Row], path: Path) -> list[Row]:
+class Run(NamedTuple):
+    system: System
+    rows: list[Row]
+    provenance: Record
+
+
+def with_hints_used(rows: list[Row], provenance: Record) -> list[Row]:
     """Phase II passes on the instantiations that it did not use."""
-    meta = read_meta(path)
-    used = (record_of(meta, "phase2_explain.py") or meta).get("n")
+    used = record_of(provenance, "phase2_explain.py").get("n")
     return [row | {"instantiations": (row.get("instantiations") or [])[:used]} for row in rows]
 
 
-def read_runs(paths: Sequence[Path], need: Sequence[str]) -> Runs:
-    """All files of one task must hold the same rows, and get them in one order."""
-    by_task: dict[str, dict[str, list[Row]]] = defaultdict(dict)
+def read_files(paths: Sequence[Path], need: Sequence[str], layout: Layout = PLAIN) -> dict[str, Run]:
+    runs = {}
     for path in paths:
-        by_task[System.stored_at(path).task][str(path)] = with_hints_used(read_rows(path, need=need), path)
-    runs = defaultdict(list)
-    for files in by_task.values():
-        for name, rows in same_rows(files).items():
-            runs[System.stored_at(Path(name))].append(rows)
-    return dict(runs)
+        own, provenance = read_runs([path], None, need, layout), read_meta(path)
+        for name, rows in own.items():
+            system = System.stored_at(path) if len(own) == 1 else System("", "", name)
+            runs[name] = Run(system, with_hints_used(rows, provenance), provenance)
+    return runs
+
+
+def by_system(runs: dict[str, Run]) -> Runs:
+    """All files of one task must hold the same rows, and get them in one order."""
+    found = defaultdict(list)
+    for task in dict.fromkeys(run.system.task for run in runs.values()):
+        files = same_rows({name: run.rows for name, run in runs.items() if run.system.task == task})
+        refuse_other_gold(files, ("references", "label"))
+        for name, rows in files.items():
+            found[runs[name].system].append(rows)
+    return dict(found)
 
 
 class Results:
-    def __init__(self, paths: Sequence[Path], model: str | None, sizes: Sequence[str]) -> None:
-        self.runs = read_runs(paths, ["explanation", "references"])
+    def __init__(self, paths: Sequence[Path], model: str | None, sizes: Sequence[str], layout: Layout = PLAIN) -> None:
+        files = read_files(paths, [], layout)
+        self.runs = by_system(files)
+        self.provenance = {run.system: run.provenance for run in files.values()}
+        self.ids = {run.system: [str(row["id"]) for row in run.rows] for run in files.values()}
         models = list(dict.fromkeys(system.model for system in self.runs if system.model))
         if model and models and model not in models:
             raise UserError(f"--main {model}: the files are of {', '.join(models)}")
         self.main, self.sizes = model or (models[-1] if models else ""), sizes
         self.statistics: dict[tuple[System, str], list[Statistics]] = {}
+
+    def input_order(self, system: System) -> list[int]:
+        """The places of its rows, in the order of their file."""
+        places = {str(row["id"]): place for place, row in enumerate(self.runs[system][0])}
+        return [places[each] for each in self.ids[system]]
+
+    def allowed(self, task: str) -> list[str]:
+        """The metrics whose fields all of a task's rows have."""
+        rows = [row for system, runs in self.runs.items() if system.task == task for run in runs for row in run]
+        lacking = {"references"} if not all(map(references_of, rows)) else set()
+        return [name for name in applicable(rows) if lacking.isdisjoint(METRICS[name].needs)]
 
     def has(self, task: str, names: Iterable[str], model: str | None = None) -> bool:
         return all(System(self.main if model is None else model, task, name) in self.runs for name in names)
@@ -53,8 +84,8 @@ class Results:
 
     def score(self, metric: str, systems: Sequence[System], journal: Journal) -> None:
         """All at once, with the controls of their tasks, so that references are embedded once."""
-        items = {system: [list(map(item, rows)) for rows in self.runs[system]] for system in systems}
-        for task in {system.task for system in systems}:
+        items = {system: [list(map(METRICS[metric].sees, rows)) for rows in self.runs[system]] for system in systems}
+        for task in {system.task for system in systems if METRICS[metric].of_explanations}:
             for control in CONTROLS:
                 items[System("", task, control)] = [[item(row, control) for row in self.rows(task)]]
         tables = iter(statistics(METRICS[metric], [run for runs in items.values() for run in runs], journal))

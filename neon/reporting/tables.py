@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from neon.data.files import read_meta
 from neon.reporting import paper
 from neon.reporting.grid import TASKS, System
 from neon.reporting.results import Results, Runs
-from neon.running.provenance import read_meta
 from neon.scoring.bootstrap import Estimate, estimate
 from neon.scoring.items import CONTROLS
 from neon.scoring.metrics import METRICS
@@ -53,19 +53,29 @@ def scores_table(
     results: Results, name: str, title: str, systems: Compared, keep: Sequence[int] | None = None
 ) -> Table:
     metrics = [metric for metric in METRICS if all((system, metric) in results.statistics for system in systems)]
-    in_paper, cells, data = any(systems.values()), [], []
+    in_paper, cells, data = any(systems.values()), [], list[dict[str, Any]]()
+    first, estimates = next(iter(systems)), {}
     for system, label in labels(systems).items():
-        values, figures = (
-            {metric: results.estimate(system, metric, keep) for metric in metrics},
-            systems.get(system, ()),
-        )
-        cells.append([label, *map(cell, values.values()), *([papers_cell(figures)] if in_paper else [])])
+        values = {
+            name: results.estimate(system, name, keep) for name in metrics if (system, name) in results.statistics
+        }
+        if not values:
+            continue
+        figures, own = systems.get(system, ()), [cell(values[name]) if name in values else "" for name in metrics]
+        cells.append([label, *own, *([papers_cell(figures)] if in_paper else [])])
         data.append(
             {"model": system.model, "system": system.name, "label": label}
             | {metric: round(value.value, 2) for metric, value in values.items()}
             | {"intervals": {metric: value.interval for metric, value in values.items()}}
             | {"paper": dict(zip(paper.METRICS, figures, strict=False))}
         )
+        estimates[system] = values
+        if system in systems and system != first and not system.task:
+            tests = {name: (value - estimates[first][name]).as_test() for name, value in values.items()}
+            cells.append(
+                ["… minus the first", *("{difference:+.2f}, p={p:.3f}".format(**each) for each in tests.values())]
+            )
+            data[-1]["paired"] = {"against": first.name, **tests}
     header = ["Method", *(METRICS[metric].title for metric in metrics), *(["The paper's four"] if in_paper else [])]
     return Table(name, f"{title} ({facts(results, systems, keep)})", header, cells, data)
 

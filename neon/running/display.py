@@ -8,25 +8,25 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from neon.data.rows import Row, tidy
-from neon.data.words import WORD, changed
+from neon.data.rows import Row, conflict_of, tidy
+from neon.data.words import changed, in_pieces, places_of
+from neon.process import printable
 from neon.prompting.tasks import CONTEXT_FIELDS
 
 
-def printable(text: str) -> str:
-    """Text that cannot steer the terminal."""
-    return "".join(character if character.isprintable() else "\ufffd" for character in tidy(text))
+def shown(text: str) -> str:
+    return printable(tidy(text))
 
 
-def with_marks(text: str, places: list[int], style: str, console: Console) -> Text:
-    """The words at these places stand out: in a style on a terminal, and in brackets anywhere else."""
-    shown, end = Text(), 0
-    for place, word in enumerate(WORD.finditer(text)):
-        if place in places:
-            shown.append(text[end : word.start()])
-            shown.append(word[0] if console.is_terminal else f"[{word[0]}]", style)
-            end = word.end()
-    return shown.append(text[end:])
+def with_marks(pieces: list[str], style: str, console: Console) -> Text:
+    """Every second piece stands out: in a style on a terminal, and in brackets anywhere else."""
+    text = Text()
+    for number, piece in enumerate(map(printable, pieces)):
+        if number % 2:
+            text.append(piece if console.is_terminal else f"[{piece}]", f"{style} underline")
+        else:
+            text.append(piece)
+    return text
 
 
 def verdict(row: Row) -> Text | None:
@@ -40,20 +40,19 @@ def verdict(row: Row) -> Text | None:
 
 def lines(row: Row, console: Console) -> Iterator[tuple[str, Text]]:
     for name in filter(row.get, CONTEXT_FIELDS):
-        yield name, Text(printable(str(row[name])))
-    statement = printable(row["statement"])
-    in_conflict = [place for place, word in enumerate(WORD.findall(statement)) if word in (row.get("conflict") or [])]
-    yield "statement", with_marks(statement, in_conflict, "red underline", console)
+        yield name, Text(shown(str(row[name])))
+    statement = tidy(row["statement"])
+    yield "statement", with_marks(in_pieces(statement, places_of(conflict_of(row), statement)), "red", console)
     if judged := verdict(row):
         yield "verdict", judged
     if row.get("correction"):
-        correction = printable(str(row["correction"]))
-        yield "correction", with_marks(correction, changed(correction, statement), "green underline", console)
+        correction = tidy(str(row["correction"]))
+        yield "correction", with_marks(in_pieces(correction, changed(correction, statement)), "green", console)
     elif "seems_true" not in row:
         for number, instantiation in enumerate(row.get("instantiations") or [], 1):
-            yield "instead" if number == 1 else "", Text(f"{number}. {printable(instantiation)}")
+            yield "instead" if number == 1 else "", Text(f"{number}. {shown(instantiation)}")
     if row.get("explanation") is not None:
-        yield "explanation", Text(printable(row["explanation"]), "bold")
+        yield "explanation", Text(shown(row["explanation"]), "bold")
     elif row.get("seems_true") is not None:
         yield "explanation", Text("none was found that passed its check", "yellow")
 
@@ -73,4 +72,4 @@ def show(rows: list[Row]) -> None:
 def as_it_is_written() -> Iterator[Callable[[str], None]]:
     """A line on the terminal that shows the text last given to it, and is gone at the end."""
     with Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False) as live:
-        yield lambda text: live.update(Text(printable(text), "dim"), refresh=True)
+        yield lambda text: live.update(Text(shown(text), "dim"), refresh=True)

@@ -6,6 +6,7 @@ import math
 import types
 import typing
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, NoReturn
 
 from neon import UserError
@@ -36,6 +37,12 @@ def number(kind: type, low: float, high: float, text: str) -> Any:
     return value
 
 
+def named_path(text: str) -> Path:
+    if text in ("", "-"):
+        raise argparse.ArgumentTypeError("must name a file or a folder")
+    return Path(text)
+
+
 def spellings(name: str, flag: Flag) -> list[str]:
     if flag.positional:
         return [name]
@@ -50,8 +57,12 @@ def how_to_read(annotation: Any, flag: Flag) -> dict[str, Any]:
     origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
     if annotation is bool:
         return {"action": "store_true"}
+    if annotation == bool | None:
+        return {"action": argparse.BooleanOptionalAction}
     if flag.parse:
-        return {"type": flag.parse, "metavar": flag.metavar}
+        return {"type": flag.parse, "metavar": flag.metavar} | ({"action": "append"} if flag.repeated else {})
+    if annotation is Path and not flag.positional:
+        return {"type": named_path, "metavar": flag.metavar}
     if origin in (types.UnionType, typing.Union):  # X | None
         return how_to_read(parts[0], flag)
     if origin is Literal:
@@ -109,7 +120,7 @@ def parse_action(kinds: Mapping[str, type[BaseSettings]], description: str | Non
 
 
 def parse_keywords(kind: type[BaseSettings], keywords: Mapping[str, Any]) -> Given:
-    """None and False leave a flag out, and a list is its items with commas between."""
+    """None leaves a flag out. A list repeats a flag that can be, and else is its items with commas between."""
     flags, argv = kind.flags(), []
     for name, value in keywords.items():
         if name not in flags or flags[name].positional:
@@ -117,6 +128,11 @@ def parse_keywords(kind: type[BaseSettings], keywords: Mapping[str, Any]) -> Giv
         spelling = spellings(name, flags[name])[-1]
         if value is True:
             argv.append(spelling)
+        elif value is False and typing.get_type_hints(kind)[name] == bool | None:
+            argv.append(f"--no-{spelling[2:]}")
+        elif flags[name].repeated and isinstance(value, list | tuple | Mapping):
+            each = (f"{key}={item}" for key, item in value.items()) if isinstance(value, Mapping) else value
+            argv += [f"{spelling}={item}" for item in each]
         elif isinstance(value, list | tuple):
             argv.append(f"{spelling}={','.join(map(str, value))}")
         elif value is not None and value is not False:

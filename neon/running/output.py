@@ -2,21 +2,22 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from neon import UserError
-from neon.data.files import check_replaceable, file_digest, json_line, whole_file, write_json
+from neon.data.files import check_replaceable, file_digest, json_line, meta_path, read_meta, write_json
+from neon.data.formats import format_of
 from neon.data.rows import Row
-from neon.running.provenance import Record, after, meta_path, read_meta
+from neon.data.writing import write_file
+from neon.running.provenance import Record, after
 
 STANDARD_INPUT = Path("-")
 
 
 def check_output(output: Path) -> None:
     check_replaceable(output)
-    if output.suffix.lower() in (".csv", ".tsv", ".txt"):
-        raise UserError(f"{output}: the output is JSONL; give it a name that ends in .jsonl")
+    format_of(output)
 
 
 def is_input(output: Path, path: Path) -> bool:
@@ -39,9 +40,32 @@ def write_rows(rows: list[Row], output: Path, record: Record, source: Path | Non
     check_output(output)
     if source and is_input(output, source):
         record = after(read_meta(output), record)
-    with whole_file(output) as file:
-        file.writelines(map(json_line, rows))
-    write_json(meta_path(output), {**record, "rows": len(rows), "sha256": file_digest(output)})
+    record = {name: value for name, value in record.items() if name != "json_columns"}
+    typed = {"json_columns": names} if (names := write_file(rows, output)) else {}
+    write_json(meta_path(output), {**record, **typed, "rows": len(rows), "sha256": file_digest(output)})
+
+
+def partial_path(output: Path) -> Path:
+    return output.with_name(f"partial.{output.name}")
+
+
+def is_partial(path: Path) -> bool:
+    """Whether Neon wrote it as one, and it is still as it was written."""
+    meta = read_meta(path)
+    return "refused" in meta and path.is_file() and meta.get("sha256") == file_digest(path)
+
+
+def write_partial(rows: list[Row], output: Path, causes: Mapping[str, str]) -> Path | None:
+    if (path := partial_path(output)).exists() and not is_partial(path):
+        return None
+    write_rows(rows, path, {"refused": causes})
+    return path
+
+
+def remove_partial(output: Path) -> None:
+    if is_partial(path := partial_path(output)):
+        path.unlink()
+        meta_path(path).unlink()
 
 
 def print_rows(rows: list[Row], readable: bool = False) -> None:

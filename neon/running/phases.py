@@ -1,5 +1,6 @@
 """What the two phases share as commands: their flags, and how a prompted method becomes a stage."""
 
+import contextlib
 import functools
 import os
 import select
@@ -56,10 +57,10 @@ class Phase:
         )
 
 
-def degraded(request: Request, completions: Sequence[Completion]) -> dict[str, int]:
+def degraded(dropped: int, completions: Sequence[Completion]) -> dict[str, int]:
     return {
-        "demonstrations dropped to fit the context": request.dropped,
-        "rows that lost demonstrations": request.dropped > 0,
+        "demonstrations dropped to fit the context": dropped,
+        "rows that lost demonstrations": dropped > 0,
         "completions cut at the token limit": sum(completion.cut for completion in completions),
         "empty completions": sum(not completion.text for completion in completions),
     }
@@ -94,4 +95,5 @@ def run_phases(phases: Sequence[Phase], rows: list[Row], settings: PhaseSettings
     if settings.show_prompts:
         show_prompts(phases, rows, settings)
         return []
-    return run([phase.stage() for phase in phases], rows, settings, printing)
+    with contextlib.closing(phases[0].prompter.backend):
+        return run([phase.stage() for phase in phases], rows, settings, printing)

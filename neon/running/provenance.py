@@ -4,23 +4,11 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 Record = dict[str, Any]
 DIGEST = re.compile("[0-9a-f]{16,}")
 NAMED = 4  # changes, in one line
-
-
-def meta_path(output: Path) -> Path:
-    return output.with_name(f"{output.name}.meta.json")
-
-
-def read_meta(output: Path) -> Record:
-    try:
-        return dict(json.loads(meta_path(output).read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
 
 
 def after(earlier: Record, record: Record) -> Record:

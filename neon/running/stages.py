@@ -14,15 +14,27 @@ from typing import Any
 
 from neon import UserError
 from neon.data.code import fingerprint
-from neon.data.files import digest, file_digest
+from neon.data.files import digest, file_digest, read_meta
 from neon.data.rows import Result, Row, updated
+from neon.data.writing import check_fits
+from neon.lm.backend import Refused
 from neon.lm.hub import Identity, decisive
 from neon.process import say, versions, worker
 from neon.running.inputs import RowSettings
 from neon.running.journal import Journal, journal_for
-from neon.running.output import STANDARD_INPUT, check_output, print_rows, refuse_to_replace, write_rows
-from neon.running.provenance import Record, after, outcome, read_meta
+from neon.running.output import (
+    STANDARD_INPUT,
+    check_output,
+    print_rows,
+    refuse_to_replace,
+    remove_partial,
+    write_partial,
+    write_rows,
+)
+from neon.running.provenance import Record, after, outcome
 from neon.settings import BaseSettings
+
+HOPELESS = 16  # rows; when a batch of as many is refused whole, the next would be too
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -73,7 +85,7 @@ class Stage:
 
     def causes(self) -> Record:
         """The provenance with the code file by file, for naming a change."""
-        return self.provenance() | {"source": self.source, "versions": {}}
+        return self.provenance() | {"source": self.source, "versions": {}, "wording": {}}
 
 
 class Passage:
@@ -83,6 +95,10 @@ class Passage:
         self.row, self.ahead = row, list(stages)
         self.key = ""  # of its result from the next stage
         self.results: list[dict[str, Any]] = []
+        self.refusal: str | None = None
+
+    def waits_for(self, stage: Stage) -> bool:
+        return self.ahead[:1] == [stage] and not self.refusal
 
     def catch_up(self, journal: Journal) -> None:
         """Pass the stages whose results the journal holds."""
@@ -96,18 +112,27 @@ class Passage:
             self.ahead, self.key = self.ahead[1:], ""
 
 
+def compute_stage(batch: list[Passage], stage: Stage, journal: Journal) -> None:
+    """A row that the model refuses stays behind, and the others go on."""
+    while missing := {each.key: each.row for each in batch if each.waits_for(stage)}:
+        try:
+            results = stage.compute(list(missing.values()))
+        except Refused as refused:
+            causes = {key: refused.causes.get(str(row["id"])) for key, row in missing.items()}
+            for passage in batch:
+                passage.refusal = passage.refusal or causes.get(passage.key)
+        else:
+            journal.add({key: vars(result) for key, result in zip(missing, results, strict=True)})
+            catch_up(batch, journal)
+
+
 def finish_batch(batch: list[Passage], stages: Sequence[Stage], journal: Journal, begun: set[Stage]) -> None:
+    catch_up(batch, journal)
     for stage in stages:
-        catch_up(batch, journal)
-        missing = {each.key: each.row for each in batch if each.ahead[:1] == [stage]}
-        if not missing:
-            continue
-        if stage not in begun:
+        if stage not in begun and any(passage.waits_for(stage) for passage in batch):
             journal.announce(stage.name, stage.causes())
             begun.add(stage)
-        results = stage.compute(list(missing.values()))
-        journal.add({key: vars(result) for key, result in zip(missing, results, strict=True)})
-    catch_up(batch, journal)
+        compute_stage(batch, stage, journal)
 
 
 def catch_up(passages: list[Passage], journal: Journal) -> None:
@@ -137,7 +162,9 @@ def finished_batches(
             finish_batch(batch, stages, journal, begun)
             progress.update(count)
             with tqdm.external_write_mode():
-                yield [passage.row for passage in batch]
+                yield [passage.row for passage in batch if not passage.refusal]
+            if len(batch) >= HOPELESS and all(passage.refusal for passage in batch):
+                return
 
 
 def take_shard(rows: list[Row], settings: RowSettings) -> tuple[list[Row], Record]:
@@ -168,6 +195,21 @@ def summary(passages: list[Passage], stages: Sequence[Stage]) -> Record:
     return functools.reduce(after, [stage.provenance() for stage in stages]) | went
 
 
+def set_aside_names(rows: list[Row], finished: list[Row]) -> list[str]:
+    new = {name for before, now in zip(rows, finished, strict=True) for name in now.keys() - before.keys()}
+    return sorted(name for name in new if name.startswith("input_"))
+
+
+def stop_if_refused(passages: list[Passage], output: Path | None) -> None:
+    """The output is written only when it is whole. Until then, the finished rows are in a file beside it."""
+    if causes := {str(passage.row["id"]): passage.refusal for passage in passages if passage.refusal}:
+        finished = [passage.row for passage in passages if not passage.ahead]
+        kept = write_partial(finished, output, causes) if output and finished and worker().of == 1 else None
+        where = f" The {len(finished):,} finished rows are in {kept}." if kept else ""
+        again = " The same command asks only for the rest." if output else ""
+        raise UserError(f"{Refused(causes)}{where}{again}")
+
+
 def run(stages: Sequence[Stage], rows: list[Row], settings: RowSettings, printing: bool = True) -> list[Row]:
     """The rows with the stages' fields. They are written to the output, or else printed as they finish.
 
@@ -175,6 +217,8 @@ def run(stages: Sequence[Stage], rows: list[Row], settings: RowSettings, printin
     """
     check_destination(stages, settings)
     rows, shard = take_shard(rows, settings)
+    if settings.output and rows:
+        check_fits(rows, settings.output)
     passages = [Passage(row, stages) for row in rows]
     batch_size = settings.batch_size or min(stage.batch_size for stage in stages)
 
@@ -184,6 +228,7 @@ def run(stages: Sequence[Stage], rows: list[Row], settings: RowSettings, printin
             for batch in batches:
                 if printing and not settings.output:
                     print_rows(batch, settings.readable)
+        stop_if_refused(passages, settings.output)
         if worker().of > 1:
             journal.load()
             catch_up(passages, journal)
@@ -193,8 +238,11 @@ def run(stages: Sequence[Stage], rows: list[Row], settings: RowSettings, printin
         for stage in stages:
             journal.remember(stage.name, stage.causes())
         record, finished = summary(passages, stages) | shard, [passage.row for passage in passages]
+        for name in set_aside_names(rows, finished):
+            say(f"note: your own `{name.removeprefix('input_')}` is kept as `{name}`")
         for what, count in record["degraded"].items():
             say(f"note: {what}: {count:,}")
         if settings.output:
             write_rows(finished, settings.output, record, settings.input)
+            remove_partial(settings.output)
     return finished

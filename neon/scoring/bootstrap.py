@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ class Estimate:
         extreme = np.abs(self.resampled - self.value) >= abs(self.value) - 1e-9
         return round(float((extreme.sum() + 1) / (RESAMPLES + 1)), 4)
 
-    def as_test(self) -> dict[str, object]:
+    def as_test(self) -> dict[str, Any]:
         return {"difference": round(self.value, 2), "interval": self.interval, "p": self.p}
 
 

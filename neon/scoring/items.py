@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from neon.data.rows import Row, text_of, tidy
+from neon.data.rows import Row, label_of, references_of, text_of, tidy
 from neon.data.words import lower_first
 
 Statistics = list[list[float]]  # for each row, the numbers whose mean over rows gives the score
@@ -15,6 +15,7 @@ class Item(NamedTuple):
     premise: str
     statement: str
     explanation: str
+    for_truth: bool = False  # whether it is to show that the statement is true
 
 
 class Control(NamedTuple):
@@ -30,11 +31,16 @@ CONTROLS = {
 }
 
 
+def explains_truth(row: Row) -> bool:
+    """By the gold label, so that a reason for a wrong verdict scores low; without one, by the verdict."""
+    label = label_of(row)
+    return row.get("seems_true") is True if label is None else label
+
+
 def item(row: Row, control: str | None = None) -> Item:
     premise, statement = text_of(row)
-    references = tuple(filter(None, map(tidy, row.get("references") or ())))
     explanation = CONTROLS[control].explain(statement) if control else tidy(row.get("explanation"))
-    return Item(references, premise, statement, explanation)
+    return Item(references_of(row), premise, statement, explanation, explains_truth(row))
 
 
 def distinct_texts(items: Iterable[Item]) -> list[str]:

@@ -5,12 +5,13 @@ The score is the rating that people are expected to give, from 0 (no) to 1 (yes)
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from neon.data.files import file_digest
 from neon.data.words import stemmer, words
 from neon.process import PACKAGE
-from neon.scoring.items import Item, distinct_texts, zero_if_empty
+from neon.scoring.items import Item, Statistics, distinct_texts, zero_if_empty
 from neon.scoring.similarity import SBERT, at_revision
 
 NLI = "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli"
@@ -40,11 +41,11 @@ def as_sentence(text: str) -> str:
 
 def signals(items: Sequence[Item]) -> list[list[float]]:
     """Support is the log-odds that the references entail rather than contradict it; nearness is S-BERT's cosine."""
-    from neon.lm.local import encoders, loading
+    from neon.lm.local import encoders, pretrained
     from neon.lm.local.embeddings import sentence_vectors
 
     pairs = [(" ".join(sorted(map(as_sentence, each.references))), as_sentence(each.explanation)) for each in items]
-    logits, label = encoders.classify(NLI, pairs, 256), loading.config(NLI).label2id
+    logits, label = encoders.classify(NLI, pairs, 256), pretrained.config(NLI).label2id
     support = (logits[:, label["entailment"]] - logits[:, label["contradiction"]]).tolist()
     texts = sorted({*distinct_texts(items), *(each.statement for each in items)})
     vectors = dict(zip(texts, sentence_vectors(SBERT, texts).numpy(), strict=True))
@@ -57,15 +58,21 @@ def signals(items: Sequence[Item]) -> list[list[float]]:
     return rows
 
 
-@zero_if_empty
-def score(items: Sequence[Item]) -> list[float]:
-    weights = json.loads(COEFFICIENTS.read_bytes())
+def logistic_scores(
+    items: Sequence[Item], signals: Callable[[list[Item]], Statistics], names: Sequence[str], coefficients: Path
+) -> list[float]:
+    weights = json.loads(coefficients.read_bytes())
     reasoned = [each for each in items if not gives_no_reason(each)]
     scores = {}
     for each, values in zip(reasoned, signals(reasoned) if reasoned else [], strict=True):
-        odds = weights["intercept"] + sum(weights[name] * value for name, value in zip(SIGNALS, values, strict=True))
+        odds = weights["intercept"] + sum(weights[name] * value for name, value in zip(names, values, strict=True))
         scores[each] = 1 / (1 + math.exp(-odds))
     return [scores.get(each, 0.0) for each in items]
+
+
+@zero_if_empty
+def score(items: Sequence[Item]) -> list[float]:
+    return logistic_scores(items, signals, SIGNALS, COEFFICIENTS)
 
 
 def models_used() -> str:

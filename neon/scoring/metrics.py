@@ -1,5 +1,6 @@
 """The table of metrics. Each gives statistics for every row, whose mean gives the score, so resampling is cheap."""
 
+import argparse
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -9,9 +10,9 @@ import numpy as np
 
 from neon import __version__
 from neon.data.code import fingerprint
-from neon.data.rows import Row
+from neon.data.rows import Row, label_of, references_of
 from neon.running.journal import Journal
-from neon.scoring import judge, overlap, similarity, verdicts
+from neon.scoring import judge, overlap, similarity, sound, verdicts
 from neon.scoring.items import Statistics, item
 from neon.scoring.similarity import BERT, BERT_LAYER, SBERT, at_revision
 
@@ -61,6 +62,7 @@ METRICS = {
         Metric("sbert", "S-BERT", similarity.sbert, lambda: f"{at_revision(SBERT)},best-ref"),
         Metric("restated", "Restated", overlap.restated, lambda: "porter", needs=("explanation",)),
         Metric("judge", "Judge", judge.score, judge.definition),
+        Metric("sound", "Sound", sound.score, sound.definition, needs=("explanation",)),
         of_verdicts("verdict", "Verdict", verdicts.right, "none-is-wrong", "seems_true"),
         of_verdicts("auc", "AUC", verdicts.label_and_probability, "ties-half", "p_true", average=verdicts.auc),
         of_verdicts(
@@ -75,6 +77,24 @@ METRICS = {
 }
 PY_ROUGE = Metric("pooled_rouge_l", "ROUGE-L", overlap.pooled_rouge_l_of_rows, lambda: "py-rouge")
 OF_EXPLANATIONS = tuple(name for name, metric in METRICS.items() if metric.of_explanations)
+
+
+def metric_list(text: str) -> tuple[str, ...]:
+    names = [name.strip().lower() for name in text.split(",")]
+    if unknown := [name for name in names if name not in METRICS]:
+        raise argparse.ArgumentTypeError(f"unknown metric {unknown[0]!r}; choose from {', '.join(METRICS)}")
+    return tuple(name for name in METRICS if name in names)
+
+
+def applicable(rows: Sequence[Row]) -> tuple[str, ...]:
+    """The metrics whose fields some rows have. Those of verdicts need a label on every row, and AUC both labels."""
+    labels = set(map(label_of, rows))
+    has = {name for name in ("seems_true", "p_true") if any(row.get(name) is not None for row in rows)}
+    has |= {"explanation"} if any("explanation" in row for row in rows) else set()
+    has |= {"references"} if any(map(references_of, rows)) else set()
+    has |= set() if None in labels else {"label"}
+    names = [name for name, metric in METRICS.items() if has.issuperset(metric.needs)]
+    return tuple(name for name in names if name != "auc" or len(labels) > 1)
 
 
 def signature(metrics: Iterable[Metric]) -> str:

@@ -1,6 +1,7 @@
 """Metrics that count shared words."""
 
 import functools
+import re
 from collections import Counter
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -13,6 +14,8 @@ from neon.data.words import new_words, stemmer
 from neon.scoring.items import Item, Statistics, zero_if_empty
 
 ORDERS = range(1, 5)
+IDEOGRAPHS, LATIN = r"\u3040-\u9fff", r"\0-\u036f\u1e00-\u1eff\u2000-\u2bff\ufb00-\ufb06"
+NOT_LATIN = re.compile(rf"([{IDEOGRAPHS}]|[^\W{LATIN}{IDEOGRAPHS}]+)")
 
 
 @functools.lru_cache(4096)
@@ -38,7 +41,11 @@ def bleu(counts: np.ndarray) -> np.ndarray:
 
 @functools.lru_cache(4096)
 def rouge_tokens(text: str) -> list[str]:
-    return list(tokenize.tokenize(text, SimpleNamespace(stem=stemmer())))
+    """rouge-score's, with the words of other alphabets, which it would drop."""
+    tokens: list[str] = []
+    for number, piece in enumerate(NOT_LATIN.split(text)):
+        tokens += [piece.casefold()] if number % 2 else tokenize.tokenize(piece, SimpleNamespace(stem=stemmer()))
+    return tokens
 
 
 def in_common(explanation: str, reference: str) -> int:
@@ -77,6 +84,6 @@ def pooled_rouge_l_of_rows(items: Sequence[Item]) -> list[float]:
     return [pooled_rouge_l(each.explanation, each.references) for each in items]
 
 
-@zero_if_empty
-def restated(items: Sequence[Item]) -> list[float]:
-    return [not new_words(each.explanation, each.statement) for each in items]
+def restated(items: Sequence[Item]) -> Statistics:
+    """An empty explanation adds nothing either."""
+    return [[float(not new_words(each.explanation, each.statement))] for each in items]

@@ -42,7 +42,7 @@ def test_untidy_files_give_the_clean_rows(tmp_path, name, text):
         ("a.jsonl", b'{"statement": "a"}\n\n{"text": "b"}', "line 3: `statement` is missing"),
         ("a.jsonl", b'{"statement": " "}', "line 1: `statement` is blank"),
         ("a.jsonl", b'{"statement": 7}', "line 1: `statement` must be text"),
-        ("a.jsonl", b'{"statement": "a", "references": "b"}', "`references` must be a list"),
+        ("a.jsonl", b'{"statement": "a", "references": 5}', "`references` must be a list"),
         (
             "a.jsonl",
             b'{"id": 1, "statement": "a"}\n{"id": "1", "statement": "b"}',
@@ -50,7 +50,7 @@ def test_untidy_files_give_the_clean_rows(tmp_path, name, text):
         ),
         ("a.jsonl", b'{"statement": "a"}\n{"statement": ', "line 2: broken JSON"),
         ("a.jsonl", b'{"statement": "a", "Statement": "b"}', "line 1: a field is given twice"),
-        ("a.jsonl", b'[{"statement": "a"}]', "line 1: each line must be one JSON object"),
+        ("a.jsonl", b'{"statement": "a"}\n7', "line 2: each row must be one JSON object"),
         ("a.jsonl", b'{"statement": "\\ud83d"}', "line 1: .*half of a character"),
         ("a.jsonl", b"\n", "no rows"),
         ("a.txt", "ok\ncafé".encode("cp1252"), "line 2: not UTF-8"),

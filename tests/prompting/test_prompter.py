@@ -75,3 +75,9 @@ def test_an_edited_demonstration_gives_new_results(cli, tiny, tmp_path):
         cli("phase1_generate", *argv, "-o", tmp_path / "out.jsonl")
         found.append(read(tmp_path / "out.jsonl"))
     assert found[0] != found[1]
+
+
+def test_a_template_that_would_drop_the_premise_is_refused(cli, tmp_path):
+    (path := tmp_path / "mine.txt").write_text("{statement} is wrong because")
+    argv = ["--text", "A.", "--premise", "P.", "--template", path, "--preset", "paper", "-n", 0]
+    assert "no {premise} slot" in cli.error("phase2_explain", *argv)

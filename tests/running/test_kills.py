@@ -8,8 +8,8 @@ import time
 import pytest
 from conftest import EXAMPLES, write
 
+from neon.data.files import meta_path
 from neon.running.journal import work_folder
-from neon.running.provenance import meta_path
 
 pytestmark = pytest.mark.slow
 KILLS = 3

@@ -145,7 +145,7 @@ def test_a_second_run_on_one_output_is_refused(tmp_path):
 
 def test_outputs_that_would_destroy_something_are_refused(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    for output in (tmp_path, tmp_path / "pipe", tmp_path / "rows.csv"):
+    for output in (tmp_path, tmp_path / "pipe", tmp_path / "rows.ods"):
         with pytest.raises(UserError):
             run(output)
 

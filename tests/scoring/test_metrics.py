@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 import neon
 from neon.running.journal import Journal
-from neon.scoring import overlap
+from neon.scoring import overlap, sound
 from neon.scoring.bootstrap import estimate
 from neon.scoring.items import item
 from neon.scoring.metrics import METRICS, OF_EXPLANATIONS, statistics
@@ -70,7 +70,7 @@ def test_order_makes_no_difference_and_other_rows_are_refused(cli, tmp_path):
     fewer = system(tmp_path / "c.jsonl", REASONS[1:], ROWS[1:])
     assert "cannot be paired" in cli.error("evaluate", first, fewer, *COUNTED)
     assert [each["n"] for each in cli.rows("evaluate", first, fewer, *COUNTED, "--unpaired")] == [10, 9]
-    assert "line 1: `explanation` is missing" in cli.error("evaluate", EXAMPLES / "comve/test.jsonl")
+    assert "row 1: `explanation` is missing" in cli.error("evaluate", EXAMPLES / "comve/test.jsonl")
     assert cli("evaluate", first, shuffled, *COUNTED[:2]).count("Control") == 2
 
 
@@ -96,11 +96,11 @@ def test_the_values_are_the_libraries(cli, tmp_path):
 
 
 @pytest.mark.downloads
-def test_an_empty_explanation_scores_zero_and_counts(cli, tmp_path):
+def test_an_empty_explanation_scores_zero_and_counts(cli, tmp_path, small_reader):
     path = system(tmp_path / "a.jsonl", [" ", ROWS[1]["references"][0]], ROWS[:2])
     summary = json.loads(cli("evaluate", path, "--json", "--per-row", tmp_path / "rows.jsonl"))
     empty, perfect = (row["scores"] for row in read(tmp_path / "rows.jsonl"))
-    assert empty == dict.fromkeys(OF_EXPLANATIONS, 0)
+    assert empty == dict.fromkeys(OF_EXPLANATIONS, 0) | {"restated": 100}
     assert (perfect["bleu"], perfect["bertscore"], summary["sbert"], summary["empty"]) == (100, 100, 50, 1)
 
 
@@ -143,9 +143,10 @@ def test_stages_that_write_in_place_keep_each_others_provenance(cli, tiny, tmp_p
 
 @pytest.mark.downloads
 def test_cached_models_score_without_a_network(cli, tmp_path):
-    expected = cli("evaluate", path := system(tmp_path / "a.jsonl", REASONS[:1], ROWS[:1]))
+    argv = ["evaluate", system(tmp_path / "a.jsonl", REASONS[:1], ROWS[:1]), "--metrics", "bertscore,sbert,judge"]
+    expected = cli(*argv)
     with no_network() as environment:
-        assert shell("evaluate", path, env=environment, timeout=120).stdout == expected
+        assert shell(*argv, env=environment, timeout=120).stdout == expected
 
 
 @pytest.mark.downloads
@@ -186,7 +187,7 @@ def test_an_interval_holds_the_middle_95_percent():
 
 def verdicts(*judged):
     fields = ("label", "seems_true", "p_true")
-    return [{"statement": "s", "explanation": None, **dict(zip(fields, each, strict=True))} for each in judged]
+    return [{"statement": "s", **dict(zip(fields, each, strict=True))} for each in judged]
 
 
 def test_verdicts_worked_out_by_hand(cli, tmp_path):
@@ -195,7 +196,7 @@ def test_verdicts_worked_out_by_hand(cli, tmp_path):
     assert list(scores["intervals"]) == ["verdict", "auc", "calibration"]
     assert (scores["verdict"], scores["auc"], scores["calibration"]) == (50, 66.67, 100 * (0.9 + 0.1 + 0.5) / 4)
     assert "Control" not in cli("evaluate", tmp_path / "a.jsonl")
-    assert "`references` is missing" in cli.error(
+    assert "`explanation` is missing" in cli.error(
         "evaluate", write(tmp_path / "b.jsonl", verdicts(("neutral", True, 1)))
     )
     assert "both labels" in cli.error("evaluate", tmp_path / "a.jsonl", "--limit", 1, "--metrics", "auc")
@@ -212,3 +213,68 @@ def test_auc_is_scikit_learns(pairs):
 def test_a_null_explanation_scores_as_an_empty_one():
     rows = [row | {"explanation": text} for row, text in zip(ROWS, [None, ROWS[1]["references"][0]], strict=False)]
     assert neon.evaluate(rows, metrics="rouge_l")["empty"] == 1
+
+
+@pytest.mark.parametrize("text", ["Τα ψάρια δεν πλέκουν.", "Рыбы не вяжут.", "鱼不会编织"])
+def test_rouge_reads_other_alphabets(text):
+    assert (overlap.rouge_l(text, [text]), overlap.rouge_l(text[:2], [text]) < 0.7) == (1, True)
+
+
+def test_an_empty_explanation_counts_as_restated():
+    rows = [{"statement": "Fish knit.", "explanation": text} for text in (None, " ", "Fish have no hands.", "Fins.")]
+    assert neon.evaluate(rows, metrics="restated")["restated"] == 50
+
+
+def test_runs_with_other_references_are_not_paired(cli, tmp_path):
+    reordered = [row | {"references": row["references"][::-1]} for row in ROWS]
+    first = system(tmp_path / "a.jsonl")
+    assert cli.rows("evaluate", first, system(tmp_path / "b.jsonl", rows=reordered), *COUNTED)[1]["paired"]
+    other = system(tmp_path / "c.jsonl", rows=[*ROWS[:-1], ROWS[-1] | {"references": ["Other."]}])
+    for argv in (["evaluate", *COUNTED], ["report", "-o", tmp_path / "report"]):
+        assert f"row {ROWS[-1]['id']} has other `references`" in cli.error(*argv, first, other)
+
+
+@pytest.mark.parametrize("ending", ["jsonl", "xlsx", "csv"])
+def test_the_rows_of_two_files_read_back_as_two_systems(cli, tmp_path, ending):
+    files, both = [system(tmp_path / "a.jsonl"), system(tmp_path / "b.jsonl", REASONS[::-1])], tmp_path / f"2.{ending}"
+    expected = cli.rows("evaluate", *files, *COUNTED, "--per-row", both)
+    again = cli.rows("evaluate", both, *COUNTED)
+    assert [(each["file"], each["bleu"]) for each in again] == [
+        (f"{both}:{name}", each["bleu"]) for name, each in zip("ab", expected, strict=True)
+    ]
+
+
+@pytest.fixture
+def small_reader(tiny, monkeypatch):
+    monkeypatch.setattr(sound, "READER", tiny("llama"))
+
+
+def test_sound_needs_no_references_and_gives_nothing_for_no_reason(small_reader):
+    texts = ["Fish have no hands.", "Fish knit.", "It is not true that fish knit.", None]
+    rows = [{"statement": "Fish knit.", "explanation": text} for text in texts]
+    assert list(neon.evaluate(rows)["intervals"]) == ["restated", "sound"]
+    [reason], *others = sound.score(list(map(item, rows)))
+    assert (0 < reason < 1, others) == (True, [[0]] * 3)
+
+
+def test_sound_reads_a_reason_for_truth_as_one_against_the_denial():
+    row = {"premise": "a dog runs", "statement": "An animal moves.", "explanation": "x", "seems_true": True}
+    assert sound.refuted(item(row)) == "A dog runs. It is not true that an animal moves."
+    assert sound.refuted(item(row | {"label": False})) == "A dog runs. An animal moves."
+
+
+def test_sound_is_fitted_to_what_raters_and_choices_prefer(cli, tmp_path, small_reader, monkeypatch):
+    def signals(items):
+        return [[float(each.explanation.startswith("Good"))] + [0.0] * (len(sound.SIGNALS) - 1) for each in items]
+
+    monkeypatch.setattr(sound, "signals", signals)
+    ratings = [
+        {"false_statement": f"Fish {i}.", "gold_explanation": "g", "explanation": text, "ratings": [rating]}
+        for i in range(5)
+        for text, rating in (("Good one.", "yes"), ("Bad one.", "no"))
+    ]
+    choices = [{"statement": "Cows fly.", "reason": "Good two.", "wrong_reasons": ["Bad two."]}]
+    argv = [write(tmp_path / "ratings.jsonl", ratings), "--choices", write(tmp_path / "choices.jsonl", choices)]
+    printed = cli("fit_sound", *argv, "-o", tmp_path / "sound.json")
+    assert json.loads((tmp_path / "sound.json").read_text())[sound.SIGNALS[0]] > 2
+    assert "first in 100.0% of 1 rows" in printed

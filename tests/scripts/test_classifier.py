@@ -62,7 +62,7 @@ def test_two_processes_train_one_model(train, tmp_path):
 
 
 def test_an_untrained_model_is_no_classifier(tiny):
-    with pytest.raises(Exception, match="has not been trained for this"):
+    with pytest.raises(Exception, match="lacks the weights classifier"):
         encoders.classify(tiny("roberta"), [["a"]], 16)
 
 

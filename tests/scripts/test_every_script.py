@@ -3,9 +3,12 @@
 import csv
 import io
 import json
+import shutil
 
 import pytest
 from conftest import EXAMPLES, write
+
+from neon.running.output import write_rows
 
 ROWS = [
     {
@@ -27,7 +30,7 @@ BAD = {
     "not UTF-8": LINES[1].encode("cp1252"),
     "limit of 2,000": json.dumps(ROWS[1] | {"statement": "a " * 1001}).encode(),
     "limit of 1,000,000": b"a" * 2_000_000,
-    "must be a list": json.dumps(ROWS[1] | {"instantiations": "one"}).encode(),
+    "must be a list": json.dumps(ROWS[1] | {"instantiations": 1}).encode(),
 }
 WRITE_ROWS = ["explain", "phase1", "phase2", "cgmh", "ground-truth", "random", "bm25", "evaluate"]
 
@@ -56,7 +59,7 @@ def argv(tiny, tmp_path):
 
 @pytest.mark.parametrize("cause", BAD)
 def test_a_bad_row_is_named_before_anything_is_loaded_or_written(cli, argv, tmp_path, cause, monkeypatch):
-    monkeypatch.setattr("neon.lm.local.loading.loading", None)
+    monkeypatch.setattr("neon.lm.local.pretrained.loading", None)
     (path := tmp_path / "bad.jsonl").write_bytes(LINES[0].encode() + b"\n" + BAD[cause])
     for command in argv.values():
         message = cli.error(*command, path)
@@ -87,3 +90,24 @@ def test_an_output_does_not_replace_a_second_input(cli, argv, tmp_path, script):
     before = (path := write(tmp_path / "rows.jsonl", ROWS)).read_bytes()
     assert "would be lost" in cli.error(*argv[script], path, "-o", path)
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("script", [*WRITE_ROWS, "sheets", "report", "demos", "corpus"])
+def test_every_script_reads_every_format(cli, argv, tmp_path, script):
+    def result(ending):
+        write_rows(ROWS, path := tmp_path / f"rows.{ending}", {})
+        shutil.rmtree(tmp_path / "out", ignore_errors=True)
+        printed = cli(*argv[script], path, *["--metrics", "rouge_l"] * (script == "report"))
+        written = [file.read_text() for name in ("rater-1.csv", "tables.md") for file in tmp_path.glob(f"out/{name}")]
+        return "".join([printed, *written]).replace(path.name, "")
+
+    clean = result("jsonl")
+    assert clean
+    assert [result(ending) for ending in ("xlsx", "parquet", "txt", "json.gz")] == [clean] * 4
+
+
+def test_escape_codes_are_shown_as_text(cli, tmp_path):
+    path = write(tmp_path / "a.jsonl", [{"statement": "a \x1b[2J b", "correct": "c \x9b d", "\x1b]0;": 1}])
+    shown = cli("baselines", path, "--method", "ground-truth", "--readable") + cli.stderr
+    assert all(code in shown for code in (r"\x1b[2J", r"\x9b", r"\x1b]0;"))
+    assert not {"\x1b", "\x9b"} & set(shown)

@@ -2,6 +2,7 @@
 
 import csv
 
+import pandas
 import pytest
 from conftest import write
 
@@ -69,3 +70,13 @@ def test_means_of_instantiation_ratings(cli, study, tmp_path):
     acceptability, *scales = cli.rows("human_eval", "results", tmp_path / "quality", "--json")
     assert acceptability["yes"] == 50
     assert [each["mean"] for each in scales] == [2.5] * 4
+
+
+def test_a_further_sheet_is_counted_or_named(cli, study):
+    _, folder = study
+    for rater in (1, 2):
+        fill_in(folder / f"rater-{rater}.csv", lambda _: {"preferred": "a", "conflict_point": "tie"})
+    pandas.read_csv(folder / "rater-1.csv").to_excel(folder / "Rater-3.xlsx", index=False)
+    (folder / "anna.csv").write_bytes((folder / "rater-1.csv").read_bytes())
+    assert cli.rows("human_eval", "results", folder, "--json")[0]["raters"] == 3
+    assert "anna.csv is not counted" in cli.stderr

@@ -103,7 +103,10 @@ def test_a_plan_runs_on_several_workers(tiny, tmp_path):
 @pytest.mark.slow
 def test_the_gpu_check_runs_as_a_rehearsal():
     shown = make(ROOT, "gpu-check", "GPU_CHECK=--size tiny --rows 4 --allow-cpu").stdout
-    assert all(f"\n{way}" in f"\n{shown}" for way in ("float16:", "8bit:", "4bit:", "| transformers generate"))
+    assert all(
+        f"\n{way}" in f"\n{shown}"
+        for way in ("float16:", "8bit:", "4bit:", "default recipe:", "classifier:", "| transformers generate")
+    )
 
 
 @pytest.mark.downloads
@@ -163,3 +166,12 @@ def test_the_wheel_works_outside_the_checkout(checkout, tmp_path):
 def test_sizes_end_at_the_chosen_model(tmp_path):
     plan = planned(tmp_path, "sizes", "MODEL=facebook/opt-6.7b")
     assert plan[-1].endswith(" --sizes gpt2-medium gpt2-large gpt2-xl opt-2.7b opt-6.7b --scored")
+
+
+def test_compare_takes_any_file_names(tmp_path):
+    first, second = tmp_path / "my $run.jsonl", tmp_path / "it's new.csv"
+    first.write_text('{"statement": "Fish knit.", "explanation": "No hands."}')
+    second.write_text("statement,explanation\nFish knit.,No wool.")
+    shown = make(ROOT, "compare", f"A={first}", f"B={second}", f"RUNS={tmp_path}", "METRICS=restated").stdout
+    assert "+ No [wool]." in shown
+    assert (tmp_path / "compare/index.html").exists()

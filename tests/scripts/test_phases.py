@@ -103,6 +103,7 @@ def test_help_and_mistakes_need_no_heavy_import(script, tmp_path):
         "baselines": "--method bm25",
         "finetune_classifier": "train -o out",
         "fit_judge": "-o out",
+        "fit_sound": "-o out --choices other.jsonl",
         "fit_verdict": "-o out",
         "human_eval": "instantiations -o out",
         "prepare_data": "--source",

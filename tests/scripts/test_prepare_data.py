@@ -32,6 +32,8 @@ def source(tmp_path):
         prefix = f"comve/ALL data/{folder}/subtask"
         files[f"{prefix}A_{data}.csv"] = "id,sent0,sent1\n7,Fish swim.,Fish knit\n8,Ice is hot.,Ice is cold.\n"
         files[f"{prefix}A_{answers}.csv"] = "8,0\n7,1\n"
+        files[f"{prefix}B_{data}.csv"] = "id,FalseSent,OptionA,OptionB,OptionC\n7,Fish knit.,Wet.,No hands.,Dry.\n"
+        files[f"{prefix}B_{answers}.csv"] = "7,B\n"
         files[f"{prefix}C_{data}.csv"] = "id,FalseSent\n7,Fish knit.\n8,Ice is hot.\n"
         files[f"{prefix}C_{answers}.csv"] = '7,No hands.,"No wool, either.",\n8,It melts.,b,c\n'
     for name, text in files.items():
@@ -58,6 +60,9 @@ def check(folder):
         "statement": "An animal rests.",
         "references": ["Cats are animals."],
     }
+    [choice], sentences = read(folder / "comve/dev_choices.jsonl"), read(folder / "comve/dev_sentences.jsonl")
+    assert (choice["reason"], choice["wrong_reasons"]) == ("No hands.", ["Wet.", "Dry."])
+    assert [(row["statement"], row["label"]) for row in sentences[:2]] == [("Fish knit.", False), ("Fish swim.", True)]
     [claim] = read(folder / "creak/train.jsonl")
     assert claim == {"id": "a", "statement": "Ice is hot.", "label": False, "references": ["It melts."]}
     assert (folder / "omcs.txt").read_text() == "Ice is cold\n"

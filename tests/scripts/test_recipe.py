@@ -7,11 +7,11 @@ import pytest
 from conftest import meta, write
 
 import neon
-from neon.lm.backend import DEFAULT_MODEL, Backend
+from neon.lm.backend import DEFAULT_MODEL, Backend, ModelSettings, open_backend
 from neon.lm.completion import Completion
 from neon.prompting import calibration
-from neon.prompting.prompter import PROMPTS
-from neon.prompting.templates import ROW_SLOTS, Template
+from neon.prompting.prompter import Prompter, PromptSettings
+from neon.prompting.templates import ROW_SLOTS
 from neon.running.display import show
 
 NEITHER = "neither"
@@ -85,13 +85,13 @@ def answer(row):
 def test_a_false_statement_gets_a_correction_and_a_reason_at_the_first_try(model, capsys):
     row = explain("Fish knit.")
     assert answer(row) == (False, "Fish swim.", "Fish have no hands.")
-    assert (row["p_true"], row["conflict"]) == (round(1 / (1 + math.exp(3)), 3), ["knit"])
+    assert (row["p_true"], row["conflict"]) == (round(1 / (1 + math.exp(0.5 * 5 + 0.1 * 10)), 3), ["knit"])
     assert model.asked == [("fix", 1), ("false", 1)]
     show([row])
     shown = " ".join(capsys.readouterr().out.split())
     assert (
         shown
-        == "statement Fish [knit]. verdict false (p_true 0.05) correction Fish [swim]. explanation Fish have no hands."
+        == "statement Fish [knit]. verdict false (p_true 0.03) correction Fish [swim]. explanation Fish have no hands."
     )
 
 
@@ -152,13 +152,13 @@ def test_without_log_probabilities_the_verdict_is_the_word(model, monkeypatch):
 def test_a_fit_calibrates_its_model_and_prompt_alone(cli, model, tmp_path, monkeypatch):
     monkeypatch.setattr(calibration, "FITTED", fits := tmp_path / "fits.json")
     fits.write_text('{"fits": []}')
-    output = tmp_path / "out.jsonl"
+    output, model.texts["fix"] = tmp_path / "out.jsonl", ["Fish knit."]
 
     def judged(**settings):
         p_true = explain("Fish have fins.", output=output, **settings)["p_true"]
         return p_true, any("not calibrated" in note for note in meta(output)["degraded"])
 
-    assert judged() == (0.858, True)
+    assert judged() == (0.818, True)
     labels = [("Fish have fins.", i < 1) for i in range(4)] + [("Old people knit.", i < 3) for i in range(4)]
     rows = write(tmp_path / "train.jsonl", [{"statement": text, "label": label} for text, label in labels])
     cli("fit_verdict", rows, "--model", "scripted", "-o", fits)
@@ -166,10 +166,29 @@ def test_a_fit_calibrates_its_model_and_prompt_alone(cli, model, tmp_path, monke
     assert "fit_verdict.py" in json.loads(fits.read_text())["fits"][0]["command"]
     (mine := tmp_path / "mine").mkdir()
     (mine / "comve_check.txt").write_text("Sentence: {statement}.\nSo?")
-    assert judged(prompts=mine) == (0.858, True)
+    assert judged(prompts=mine) == (0.818, True)
     assert "would be lost" in cli.error("fit_verdict", rows, "--model", "scripted", "-o", output)
 
 
 def test_the_default_model_is_calibrated_for_the_prompts_as_they_are():
-    checks = [Template.load(path, ROW_SLOTS).digest for path in PROMPTS.glob("default/*_check.txt")]
-    assert set(checks) == calibration.fitted(DEFAULT_MODEL).keys(), "run fit_verdict.py again"
+    prompter = Prompter(PromptSettings(), open_backend(ModelSettings()), ROW_SLOTS)
+    rows = [{"id": 1, "statement": "a"}, {"id": 2, "statement": "a", "premise": "b"}]
+    fitted = {prompts for prompts, _ in calibration.fitted(DEFAULT_MODEL)}
+    assert set(map(prompter.verdict_prompts, rows)) == fitted, "run fit_verdict.py again"
+
+
+def test_a_better_instantiation_and_the_lists_each_move_the_verdict(model, monkeypatch):
+    def likelihood(_, requests):
+        return [-20.0 if "make sense" in request.prompt.text else -16.0 for request in requests]
+
+    model.beliefs["Fish hum."] = 0.5
+    assert explain("Fish hum.")["p_true"] == round(1 / (1 + math.exp(-(0.5 * 0.5 - 0.1 * 4.5))), 3)
+    monkeypatch.setattr(model, "reads_text", True)
+    monkeypatch.setattr(model, "likelihood", likelihood)
+    assert explain("Fish hum.")["p_true"] == round(1 / (1 + math.exp(-(0.5 * 0.5 - 0.25 * 4 - 0.1 * 4.5))), 3)
+
+
+def test_a_plainly_true_statement_that_is_only_copied_costs_no_samples(model):
+    assert (explain("Fish swim.")["instantiations"], model.asked) == ([], [("fix", 1), ("true", 1)])
+    model.texts["fix"] = ["Fish knit.", "Fish swim."]
+    assert explain("Fish knit.")["instantiations"] == ["Fish swim."]

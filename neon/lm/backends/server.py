@@ -1,80 +1,64 @@
-"""Completions from an OpenAI-compatible server."""
+"""A model behind an OpenAI-compatible server, by its completions or by chat."""
 
 import functools
-import os
-import re
-import statistics
+import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
-from urllib.parse import urlsplit
+from dataclasses import replace
+from multiprocessing.pool import ThreadPool
+from typing import TYPE_CHECKING, NamedTuple
 
 from neon import UserError
-from neon.lm.backend import Backend, ModelSettings
-from neon.lm.completion import Completion, Request, first_line
+from neon.data.files import digest
+from neon.lm.backend import Backend, ModelSettings, Refused, Scores
+from neon.lm.completion import Completion, Request
 from neon.lm.hub import Identity
+from neon.lm.remote import address, replies
+from neon.process import say
 
-CONCURRENCY = 32
-RETRIES = 4  # the client retries 408, 409, 429, 5xx and dropped connections, with growing pauses
-TIMEOUT = 600  # seconds
-# Servers have sampling defaults of their own (llama-server: top_k 40, min_p 0.05), outside the OpenAI protocol.
-NEUTRAL = {"top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0, "repeat_penalty": 1.0}
-# A server would read these as special tokens. A zero-width space after the "<" keeps them text.
-SPECIAL = re.compile(r"<(?=\|[^\s<>]*\|>|/?s>|(?:pad|unk|mask|bos|eos)>)")
+if TYPE_CHECKING:
+    from neon.lm.remote.connection import Connection
+    from neon.lm.remote.dialect import Dialect
 
-
-def mean_logprob(logprobs: Any) -> float | None:
-    """vLLM fills `token_logprobs`; llama-server fills `content`."""
-    entries = getattr(logprobs, "content", None) or []
-    values = getattr(logprobs, "token_logprobs", None) or [entry["logprob"] for entry in entries]
-    return statistics.fmean(values) if values and None not in values else None
+ONE_WORD = 16  # tokens; a chat model may lead in to its word, and some services take no smaller limit
+LEAD_IN, REASONING = 30, 4000  # more tokens, for a model that begins with either
+REMEMBERED = 50_000  # answers
+Call = tuple[Request, int | None]  # with its seed
 
 
-def is_address(url: str) -> bool:
-    """Whether it names an HTTP server, and holds nothing that could be a key."""
-    try:
-        parts = urlsplit(url)
-        named = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:  # a broken host or port
-        return False
-    return bool(named) and not ("@" in parts.netloc or parts.query or parts.fragment or re.search(r"\s", url))
+class Answer(NamedTuple):
+    reply: replies.Reply
+    completion: Completion
 
 
 class Server(Backend):
-    batch_size = 256
-
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
-        url = settings.server or ""
-        if not is_address(url):
-            raise UserError("--server must be a URL such as http://localhost:8000, with any key in OPENAI_API_KEY")
+        self.url = address.base_url(settings.server or "")
         if settings.quantize not in (None, "none") or settings.dtype or settings.device:
             raise UserError("--quantize, --dtype and --device do not go with --server; set them where it is started")
-        self.url = url.rstrip("/").removesuffix("/completions").removesuffix("/v1") + "/v1"
-        self.key = os.environ.get("OPENAI_API_KEY", "").strip()
-        self.strict = False  # whether the server refuses fields outside the OpenAI protocol
+        names_chat = (settings.server or "").rstrip("/").endswith("/chat/completions")
+        self.chat = True if settings.chat is None and names_chat else settings.chat
+        self.key, self.batch_size = address.key_for(self.url, settings.key_from), 16 * settings.concurrency
+        self.reasons = False  # whether the model has been seen to, though it was asked not to
+        self.answers: dict[str, Answer] = {}  # so that nothing is paid for twice when a batch loses a row
 
     @classmethod
     def serves(cls, settings: ModelSettings) -> bool:
         return settings.server is not None
 
     @functools.cached_property
-    def client(self) -> Any:
-        import openai
+    def connection(self) -> "Connection":
+        from neon.lm.remote.connection import Connection
 
-        return openai.OpenAI(base_url=self.url, api_key=self.key or "none", max_retries=RETRIES, timeout=TIMEOUT)
+        return Connection(self.url, self.key, self.settings.concurrency)
 
     @functools.cached_property
     def served(self) -> list[str]:
-        import openai
+        from neon.lm.remote.connection import Rejected
 
         try:
-            return sorted(entry.id for entry in self.client.with_options(max_retries=1).models.list().data)
-        except openai.APIError as error:
-            if getattr(error, "status_code", None) not in (404, 405, 501):  # not every server lists its models
-                raise self.failure(error) from None
-            return []
-        except (AttributeError, TypeError, ValueError):
+            return sorted(entry["id"] for entry in self.connection.send("/models")["data"])
+        except (Rejected, KeyError, TypeError):  # not every server lists its models
             return []
 
     @functools.cached_property
@@ -83,66 +67,85 @@ class Server(Backend):
             raise UserError(f"give --model: {self.url} lists {', '.join(self.served[:10]) or 'no models'}")
         return self.settings.model or self.served[0]
 
+    @functools.cached_property
+    def dialect(self) -> "Dialect":
+        from neon.lm.remote.dialect import discover
+
+        return discover(self.connection, self.model, self.chat)
+
     def identity(self) -> Identity:
         """llama-server answers to any model name, so what it serves is part of what results are keyed on."""
         serves = [self.model] if self.model in self.served else self.served
-        return {"name": self.model, "server": self.url, "serves": serves}
+        return {"name": self.model, "server": self.url, "serves": serves, "chat": self.chat}
 
     @property
     def precision(self) -> str:
-        return "the server's"
+        return f"the server's, by {'chat' if self.dialect.chat else 'completions'}"
 
-    def failure(self, cause: Any) -> UserError:
-        words = f"{cause} {getattr(cause, '__cause__', None) or ''}"
-        if hasattr(cause, "status_code"):
-            words = f"status {cause.status_code}: {cause.body}"
-        return UserError(f"{self.url}: {(words.replace(self.key, '[key]') if self.key else words)[:500]}")
+    def attempt(self, call: Call, insist: bool, given_up: threading.Event, opening: str = "") -> Answer:
+        """To insist is to read on past a first line that holds no answer. An `opening` begins the answer."""
+        request, seed = call
+        more = REASONING if self.reasons else LEAD_IN * insist
+        prompt = replace(request.prompt, text=request.prompt.text + opening)
+        body = self.dialect.body(replace(request, prompt=prompt, max_tokens=request.max_tokens + more), seed)
+        if more:
+            body.pop("stop", None)
+        reply = replies.read(self.connection.send(self.dialect.path, body, given_up))
+        self.reasons |= reply.reasoned
+        begun = reply._replace(text=opening + reply.text) if reply.text.strip() and not reply.reasoned else reply
+        return Answer(reply, replies.completion(begun, request))
 
-    def ask(self, request: Request, seed: int | None, insist: bool = False, opening: str = "") -> Completion:
-        """One completion a call: servers disagree on `n` and on lists of prompts."""
-        import openai
+    def ask(self, call: Call, given_up: threading.Event) -> Answer | str:
+        """The answer, or why the server gives none."""
+        from neon.lm.remote.connection import Rejected
 
-        not_empty = {"min_tokens": min(4, request.max_tokens), "ignore_eos": True}  # vLLM's way, and llama-server's
-        extras = {} if self.strict else NEUTRAL | (not_empty if insist else {})
-        body = {
-            "model": self.model,
-            "prompt": SPECIAL.sub("<\u200b", request.prompt.text + opening),
-            "max_tokens": request.max_tokens,
-            "temperature": 0 if seed is None else request.temperature,
-            "top_p": request.top_p,
-            "seed": seed or 0,
-            "frequency_penalty": 0,
-            "presence_penalty": 0,
-            "logprobs": 1,
-            **({} if insist else {"stop": ["\n"]}),
-        }
+        ways = [(False, ""), (True, ""), (True, "" if self.dialect.chat else " The")]
         try:
-            response = self.client.post("/completions", body=body | extras, cast_to=openai.types.Completion)
-        except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
-            if not any(name in str(error.body) for name in extras):
-                raise self.failure(error) from None
-            self.strict = True
-            return self.ask(request, seed, insist, opening)
-        except (openai.APIError, ValueError) as error:
-            raise self.failure(error) from None
-        choices = getattr(response, "choices", None) or []
-        if len(choices) != 1 or not isinstance(choices[0].text, str) or choices[0].finish_reason in ("error", "abort"):
-            raise self.failure(f"asked for one choice of text, and got: {response}")
-        text, ended = first_line(opening + choices[0].text, request.stops)
-        if text.startswith(request.stops):  # it skipped the answer, and began the next example
-            text = ""
-        if not text and not insist:  # it began with a line break, or ended its turn at once
-            return self.ask(request, seed, insist=True)
-        if not text and not opening:  # this server cannot forbid that, so begin the answer for it
-            return self.ask(request, seed, insist=True, opening=" The")
-        if text == opening.strip():
-            text = ""
-        return Completion(text, mean_logprob(choices[0].logprobs), choices[0].finish_reason == "length" and not ended)
+            for insist, opening in ways:
+                if (answer := self.attempt(call, insist, given_up, opening)).completion.text:
+                    return answer
+        except Rejected as error:
+            return str(error)
+        except ValueError as error:
+            return f"{self.url}: its reply is no answer: {self.connection.fit_to_show(str(error))[:500]}"
+        return f"{self.url}: its answer is empty"
+
+    def ask_all(self, calls: dict[str, Call]) -> dict[str, Answer | str]:
+        """This pool's threads, unlike concurrent.futures', do not keep a process alive after Ctrl-C."""
+        from tqdm import tqdm
+
+        given_up = threading.Event()
+        with ThreadPool(min(self.settings.concurrency, len(calls))) as pool:
+            try:
+                outcomes = pool.imap_unordered(lambda key: (key, self.ask(calls[key], given_up)), calls)
+                return dict(tqdm(outcomes, "asking", len(calls), leave=False, unit="request", delay=5))
+            finally:
+                given_up.set()
+
+    def answered(self, calls: list[Call]) -> list[Answer]:
+        if len(self.answers) > REMEMBERED:
+            self.answers.clear()
+        keys = [digest(self.dialect.body(*call)) for call in calls]
+        new = {key: call for key, call in zip(keys, calls, strict=True) if key not in self.answers}
+        outcomes = self.ask_all(new) if new else {}
+        self.answers.update((key, each) for key, each in outcomes.items() if isinstance(each, Answer))
+        if causes := {
+            call[0].row: str(outcomes[key]) for key, call in zip(keys, calls, strict=True) if key not in self.answers
+        }:
+            raise Refused(causes)
+        return [self.answers[key] for key in keys]
 
     def complete(self, requests: Sequence[Request]) -> list[list[Completion]]:
-        pool = ThreadPoolExecutor(CONCURRENCY)
-        try:
-            calls = [[pool.submit(self.ask, request, seed) for seed in request.seeds] for request in requests]
-            return [[call.result() for call in samples] for samples in calls]
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        answers = iter(self.answered([(request, seed) for request in requests for seed in request.seeds]))
+        return [[next(answers).completion for _ in request.seeds] for request in requests]
+
+    def score(self, groups: Sequence[Sequence[Request]], answers: Sequence[str]) -> list[list[Scores]]:
+        written = self.answered([(replace(each, max_tokens=ONE_WORD), None) for group in groups for each in group])
+        scores = (replies.scores(reply.tokens, completion.text, answers) for reply, completion in written)
+        return [[next(scores) for _ in group] for group in groups]
+
+    def close(self) -> None:
+        if "connection" in vars(self) and (used := self.connection.used)["requests"]:
+            tokens = f", {used['prompt_tokens']:,} tokens read and {used['completion_tokens']:,} written"
+            say(f"{self.url}: {used['requests']:,} requests{tokens if used['prompt_tokens'] else ''}")
+            used.clear()

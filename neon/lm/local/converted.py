@@ -1,85 +1,83 @@
-"""Keep a model's 8-bit weights on disk, packed, and map them. Converting takes half a minute, and mapping no time."""
+"""A model's weights in 8 bits, packed for this CPU. Converting takes half a minute, so they are kept on disk."""
 
 import ctypes
+import functools
 import mmap
-import os
 import sys
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import filelock
 import torch
+from torch import Tensor
 from tqdm import tqdm
 
-from neon.data.cache import cache_folder, evict, intact, note_use, sealed_file
 from neon.data.code import fingerprint
-from neon.data.files import digest
 from neon.lm import hub
-from neon.lm.local import int8, kernels
-from neon.process import say
+from neon.lm.local import decoder, int8, stored
+from neon.lm.local.kernels import Linears, WideningLinear
 
-LIMIT = 10 * 10**9  # bytes; the default model takes 3.1 GB
-PAGE = mmap.PAGESIZE
 MADV_PAGEOUT = 21  # Linux's
-Layers = dict[str, int8.Packed]
+Groups = dict[str, list[str]]  # the layers that share an input, and become one
+Converted = dict[str, tuple[tuple[Any, ...], Tensor | None]]  # by name: the fields of int8.Packed, and the bias
 
 
-def page_out(weight: torch.Tensor) -> None:
+def page_out(weight: Tensor) -> None:
     """Let go of the pages that a checkpoint's weights were read into. They come back if they are read again."""
     if sys.platform == "linux":
-        start = weight.data_ptr() // PAGE * PAGE
+        start = weight.data_ptr() // mmap.PAGESIZE * mmap.PAGESIZE
         ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(weight.nbytes), MADV_PAGEOUT)
 
 
-def convert(name: str, weights: kernels.Linears) -> Iterator[tuple[str, int8.Packed]]:
-    total = sum(weight.numel() for weight, _ in weights.values())
+def convert(name: str, linears: Linears, groups: Groups) -> Converted:
+    converted, total = {}, sum(weight.numel() for weight, _ in linears.values())
+    for weight, _ in linears.values():
+        page_out(weight)
     with tqdm(desc=f"converting {name} to 8 bits, once", total=total, unit="B", unit_scale=True, delay=2) as progress:
-        for layer, (weight, _) in weights.items():
-            yield layer, int8.pack(weight)
-            page_out(weight)
-            progress.update(weight.numel())
+        for group, members in groups.items():
+            weights, biases = zip(*(linears[member] for member in members), strict=True)
+            converted[group] = tuple(int8.pack(*weights)), None if biases[0] is None else torch.cat(biases).detach()
+            for weight in weights:
+                page_out(weight)
+                progress.update(weight.numel())
+    return converted
 
 
-def store(path: Path, layers: Iterator[tuple[str, int8.Packed]]) -> None:
-    """The bytes go to disk layer by layer. The index beside them has all else, and where each layer's bytes are."""
-    index = {}
-    with sealed_file(path) as file:
-        for layer, (data, *rest) in layers:
-            index[layer] = (file.tell(), len(data), rest)
-            file.write(data.numpy())
-            file.write(bytes(-len(data) % PAGE))
-    with sealed_file(path.with_suffix(".index")) as file:
-        torch.save(index, file)
+def as_layers(converted: Converted) -> dict[str, int8.Int8Linear]:
+    return {name: int8.Int8Linear(int8.Packed(*packed), bias) for name, (packed, bias) in converted.items()}
 
 
-def mapped(path: Path) -> Layers:
-    data = torch.from_file(str(path), shared=False, size=path.stat().st_size, dtype=torch.uint8)
-    index = torch.load(path.with_suffix(".index"))
-    return {layer: int8.Packed(data[start : start + size], *rest) for layer, (start, size, rest) in index.items()}
+def layers(name: str, linears: Linears) -> dict[str, int8.Int8Linear]:
+    """For any model: one in place of each of its linear layers."""
+    key, groups = (hub.revision(name), list(linears), fingerprint(__file__)), {layer: [layer] for layer in linears}
+    return as_layers(stored.WEIGHTS.remembered(key, lambda: convert(name, linears, groups)))
 
 
-def remembered(name: str, weights: kernels.Linears) -> Layers:
-    features = {key: value for key, value in torch.cpu.get_capabilities().items() if value is True}
-    machine = features, os.environ.get("ONEDNN_MAX_CPU_ISA")  # they decide the layout
-    code = fingerprint(__file__)
-    path = cache_folder() / "weights" / f"{digest(hub.revision(name), list(weights), machine, code)}.int8"
-    path.parent.mkdir(0o700, parents=True, exist_ok=True)  # a model may be private
-    with filelock.FileLock(path.with_name("lock")):  # workers convert once between them
-        if not (intact(path, huge=True) and intact(path.with_suffix(".index"))):
-            for draft in path.parent.glob(".*.draft"):  # what a kill left
-                draft.unlink()
-            store(path, convert(name, weights))
-            evict(path.parent, "*.int8", LIMIT)
-        note_use(path)
-        return mapped(path)
+def side_by_side(members: Sequence[WideningLinear], rows: Tensor) -> Tensor:
+    return torch.cat([member(rows) for member in members], -1)
 
 
-def in_8_bits(model: Any, name: str) -> Any:
-    weights = kernels.linears(model)
+def convert_decoder(name: str, model: Any) -> dict[str, Any]:
+    """Nothing, unless Neon's decoder gives in float32 what the model's own layers give."""
+    from neon.lm.local import probe, swapping
+
+    linears = swapping.linears(model)
     try:
-        layers = remembered(name, weights)
-    except OSError as error:  # a full or read-only disk costs only time
-        say(f"note: the 8-bit weights cannot be kept in {cache_folder()}: {error.strerror}")
-        layers = dict(convert(name, weights))
-    return kernels.with_layers(model, {key: int8.Int8Linear(layers[key], bias) for key, (_, bias) in weights.items()})
+        parts = decoder.parts_of(model)
+        groups = decoder.products_of(len(parts["rotates"]))
+        exact = {layer: WideningLinear(*linears[layer]) for members in groups.values() for layer in members}
+    except (AttributeError, KeyError):
+        return {}
+    joined = {group: functools.partial(side_by_side, [exact[layer] for layer in own]) for group, own in groups.items()}
+    if exact.keys() != linears.keys() or probe.differs_when_long(model.config):
+        return {}
+    expected = probe.own_logits(swapping.with_layers(model, exact))
+    if not probe.gives(decoder.Decoder(parts, joined), expected, probe.TOLERANCE[4]):
+        return {}
+    return {"parts": parts, "products": convert(name, linears, groups)}
+
+
+def as_decoder(name: str, load: Callable[[], Any]) -> decoder.Decoder | None:
+    """`load` gives transformers' model, and is called only the first time."""
+    key = hub.revision(name), fingerprint(__file__)
+    found = stored.WEIGHTS.remembered(key, lambda: convert_decoder(name, load()))
+    return decoder.Decoder(found["parts"], as_layers(found["products"])) if found else None

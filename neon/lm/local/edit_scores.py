@@ -4,7 +4,7 @@ import functools
 import math
 import random
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from neon import UserError
 from neon.lm import hub
-from neon.lm.local import encoders, loading
+from neon.lm.local import encoders, memory, pretrained
 from neon.lm.local.model import local_model
 
 REACH = 8  # words; masking one further away is taken not to change a word's loss, which keeps long sentences affordable
@@ -25,7 +25,7 @@ Source = Any  # cgmh.Source
 @hub.kept()
 def whole_words(name: str) -> dict[str, int]:
     """The words that are one token of the masked model."""
-    tokenizer = loading.tokenizer(name).backend_tokenizer
+    tokenizer = pretrained.tokenizer(name).backend_tokenizer
     texts = [tokenizer.decode([token]).strip() for token in range(tokenizer.get_vocab_size())]
     texts = sorted({text for text in texts if text.isalnum() and (len(text) > 1 or text in "aAI0123456789")})
     encoded = tokenizer.encode_batch([f" {text}" for text in texts], add_special_tokens=False)
@@ -35,8 +35,8 @@ def whole_words(name: str) -> dict[str, int]:
 def check_length(row_id: object, source: Source, mlm: str, lm: str) -> None:
     text = " ".join((source.premise, *source.words))
     for name in (mlm, lm):
-        limit = loading.context(name)
-        if (length := len(loading.tokenizer(name)(text)["input_ids"])) * 1.25 + 8 > limit:
+        limit = pretrained.context(name)
+        if (length := len(pretrained.tokenizer(name)(text)["input_ids"])) * 1.25 + 8 > limit:
             raise UserError(
                 f"row {row_id}: its {length} tokens leave no room for edits in the limit of {limit} of {name}"
             )
@@ -62,8 +62,8 @@ class Proposal:
 class EditScorer:
     """For one batch of rows. It keeps the state at each mask of every masked sentence, which edits largely share."""
 
-    def __init__(self, mlm: str, lm: str, quantize: str | None = None) -> None:
-        self.tokenizer, self.lm = loading.tokenizer(mlm), local_model(lm, quantize, None, None)
+    def __init__(self, mlm: str, lm: str, quantize: str = "none") -> None:
+        self.tokenizer, self.lm = pretrained.tokenizer(mlm), local_model(lm, quantize, None, None)
         self.model = encoders.encoder(mlm, "AutoModelForMaskedLM", quantize).model
         heads = [module for module in self.model.children() if module is not self.model.base_model]
         if len(heads) != 1:
@@ -95,11 +95,14 @@ class EditScorer:
     def logits(self, masks: Sequence[tuple[Tokens, int]]) -> Tensor:
         """[masks, vocabulary]. The output layer runs at the masks only."""
         new = [sentence for sentence in dict.fromkeys(sentence for sentence, _ in masks) if sentence not in self.states]
-        for group in encoders.by_length([len(sentence) for sentence in new]):
+
+        def at_masks(group: list[int]) -> Iterator[dict[int, Tensor]]:
             inputs = self.tokenizer.pad({"input_ids": [list(new[i]) for i in group]}, return_tensors="pt")
-            for i, hidden in zip(group, self.model.base_model(**inputs.to(loading.device()))[0], strict=True):
+            for i, hidden in zip(group, self.model.base_model(**inputs.to(memory.device()))[0], strict=True):
                 places = [place for place, token in enumerate(new[i]) if token == self.mask]
-                self.states[new[i]] = dict(zip(places, hidden[places], strict=True))
+                yield dict(zip(places, hidden[places], strict=True))
+
+        self.states.update(zip(new, encoders.in_passes(list(map(len, new)), at_masks), strict=True))
         return self.head(torch.stack([self.states[sentence][place] for sentence, place in masks]))
 
     def proposal(self, asked: Sequence[tuple[Source, tuple[State, State]]]) -> list[Proposal]:
@@ -146,7 +149,7 @@ class EditScorer:
         states = defaultdict(list)
         for source, state in asked:
             states[source].append(state)
-        encode, end, queries = self.lm.encode_continuation, loading.tokenizer(self.lm.name).eos_token_id, []
+        encode, end, queries = self.lm.encode_continuation, pretrained.tokenizer(self.lm.name).eos_token_id, []
         for source, each in states.items():
             texts = [" " * bool(source.premise) + " ".join(state) + source.end for state in each]
             queries.append(((), [end, *encode(source.premise)], [[*encode(text), end] for text in texts]))

@@ -7,15 +7,16 @@ import torch
 from torch import Tensor
 
 from neon.lm import hub
-from neon.lm.local import encoders, loading
+from neon.lm.local import encoders, memory, pretrained
 
 
 @hub.kept()
 def sentence_model(name: str) -> Any:
     from sentence_transformers import SentenceTransformer
 
-    with loading.loading(name) as pinned:
-        return encoders.for_inference(SentenceTransformer(name, device=str(loading.device()), **pinned), name).model
+    pretrained.model(name, "AutoModel")  # sentence-transformers would fill in missing weights at random
+    with pretrained.loading(name) as pinned:
+        return encoders.for_inference(SentenceTransformer(name, device=str(memory.device()), **pinned), name).model
 
 
 def sentence_vectors(name: str, texts: Sequence[str]) -> Tensor:
@@ -28,15 +29,16 @@ def sentence_vectors(name: str, texts: Sequence[str]) -> Tensor:
 @torch.inference_mode()
 def token_vectors(name: str, layer: int, texts: Sequence[str]) -> list[Tensor]:
     """For each text, unit vectors [tokens, width] from one layer of BERT, with those of [CLS] and [SEP]."""
-    model, tokenizer = encoders.encoder(name, "AutoModel").model, loading.tokenizer(name)
+    model, tokenizer = encoders.encoder(name, "AutoModel").model, pretrained.tokenizer(name)
     del model.encoder.layer[layer:]
     tokens = tokenizer([text.lower() for text in texts], truncation=True, max_length=512)["input_ids"]
-    vectors: dict[int, Tensor] = {}
-    for group in encoders.by_length([len(each) for each in tokens]):
-        inputs = tokenizer.pad({"input_ids": [tokens[i] for i in group]}, return_tensors="pt").to(loading.device())
+
+    def vectors(group: list[int]) -> list[Tensor]:
+        inputs = tokenizer.pad({"input_ids": [tokens[i] for i in group]}, return_tensors="pt").to(memory.device())
         states = torch.nn.functional.normalize(model(**inputs).last_hidden_state, dim=-1).cpu()
-        vectors.update((i, state[: len(tokens[i])]) for i, state in zip(group, states, strict=True))
-    return [vectors[i] for i in range(len(texts))]
+        return [state[: len(tokens[i])] for i, state in zip(group, states, strict=True)]
+
+    return encoders.in_passes(list(map(len, tokens)), vectors)
 
 
 def bert_f1(candidate: Tensor, reference: Tensor) -> float:

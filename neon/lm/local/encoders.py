@@ -1,35 +1,31 @@
 """BERT-like models: load them, and give them texts in groups of similar length."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
-import transformers
 
 from neon import UserError
 from neon.lm import hub
-from neon.lm.local import memory
-from neon.lm.local.loading import Loaded, device, loading, tokenizer, with_kernels
+from neon.lm.local import memory, pretrained, swapping
+from neon.lm.local.build import Loaded
+from neon.lm.local.memory import device
 
 CLASSIFIER = "AutoModelForSequenceClassification"
 ENCODER_TOKENS = 1024  # in one pass on a CPU: enough to fill the matrix kernels, and little to pad
 
 
-def for_inference(model: Any, name: str, quantize: str | None = None) -> Loaded:
+def for_inference(model: Any, name: str, quantize: str = "none") -> Loaded:
     """An encoder on this process's device: in float32, or on a CPU in 8 bits if that is asked for."""
     if memory.gpus():
-        return Loaded(model.float().to(device()), "float32 on cuda")
-    return with_kernels(model, name, quantize, None)
+        return Loaded(None, model.float().to(device()), "float32 on cuda")
+    return Loaded(None, *swapping.with_kernels(model, name, quantize, None))
 
 
 @hub.kept()
-def encoder(name: str, kind: str, quantize: str | None = None) -> Loaded:
+def encoder(name: str, kind: str, quantize: str = "none") -> Loaded:
     """A BERT-like model, loaded as the transformers class `kind`."""
-    with loading(name) as pinned:
-        model, report = getattr(transformers, kind).from_pretrained(name, output_loading_info=True, **pinned)
-    if missing := [key for key in report["missing_keys"] if "pooler" not in key]:
-        raise UserError(f"model {name} has not been trained for this: it lacks {min(missing)}")
-    return for_inference(model, name, quantize)
+    return for_inference(pretrained.model(name, kind), name, quantize)
 
 
 def by_length(lengths: Sequence[int]) -> Iterator[list[int]]:
@@ -45,17 +41,33 @@ def by_length(lengths: Sequence[int]) -> Iterator[list[int]]:
         yield group
 
 
+def in_passes(lengths: Sequence[int], run: Callable[[list[int]], Iterable[Any]]) -> list[Any]:
+    """What run(indices) gives for each text. A pass that runs out of memory is halved and tried again."""
+    results: dict[int, Any] = {}
+    waiting = list(by_length(lengths))
+    while waiting:
+        group = waiting.pop()
+        try:
+            results.update(zip(group, run(group), strict=True))
+        except torch.OutOfMemoryError:
+            if len(group) == 1:
+                raise UserError("the GPU runs out of memory on a single text; free it, or hide it from Neon") from None
+            waiting += [group[::2], group[1::2]]
+    return [results[i] for i in range(len(lengths))]
+
+
 @torch.inference_mode()
-def classify(name: str, inputs: Sequence[Sequence[str]], max_length: int, quantize: str | None = None) -> torch.Tensor:
+def classify(name: str, inputs: Sequence[Sequence[str]], max_length: int, quantize: str = "none") -> torch.Tensor:
     """Logits [inputs, labels] for inputs of one sentence or two."""
-    model, encode = encoder(name, CLASSIFIER, quantize).model, tokenizer(name)
+    model, encode = encoder(name, CLASSIFIER, quantize).model, pretrained.tokenizer(name)
     encoded = [encode(*sentences, truncation=True, max_length=max_length) for sentences in inputs]
-    logits = torch.empty(len(inputs), model.config.num_labels)
-    for group in by_length([len(item["input_ids"]) for item in encoded]):
-        padded = encode.pad([encoded[i] for i in group], return_tensors="pt").to(device())
-        logits[group] = model(**padded).logits.cpu()
-    return logits
+
+    def logits(group: list[int]) -> torch.Tensor:
+        return model(**encode.pad([encoded[i] for i in group], return_tensors="pt").to(device())).logits.cpu()
+
+    rows = in_passes([len(item["input_ids"]) for item in encoded], logits)
+    return torch.stack(rows) if rows else torch.empty(0, model.config.num_labels)
 
 
-def classifier_precision(name: str, quantize: str | None) -> str:
+def classifier_precision(name: str, quantize: str) -> str:
     return encoder(name, CLASSIFIER, quantize).precision

@@ -12,35 +12,35 @@ import functools
 import math
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from neon.lm.local.kernels import Linear, has, onednn_linear, onednn_packed
+from neon.lm.local import loops
+from neon.lm.local.kernels import Linear, has
 
 BLOCK = 64  # at 128 a layer's error is at most 7% less, and turning costs more
 ZERO = 128  # inputs are unsigned, as the instructions want them
 
 
-def instructions() -> str:
-    return "AMX" if has("amx_int8") else "VNNI" if has("avx512_vnni") else "AVX-512" if has("avx512_bw") else "AVX2"
+def precision() -> str:
+    rung = "AMX" if has("amx_int8") else "VNNI" if has("avx512_vnni") else "AVX-512" if has("avx512_bw") else "AVX2"
+    return f"int8 on cpu ({rung})"
 
 
 @functools.cache
-def hadamard(size: int) -> Tensor:
-    """With fixed random signs, or inputs that are all alike would meet in one outlier."""
-    matrix = torch.ones(1, 1)
-    while len(matrix) < size:
-        matrix = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), matrix)
-    signs = torch.randint(2, (size,), generator=torch.Generator().manual_seed(0)) * 2 - 1
-    return onednn_packed(matrix * signs / math.sqrt(size))
+def signs(width: int) -> np.ndarray:
+    """Fixed random ones, or inputs that are all alike would meet in one outlier. Their size keeps a row's length."""
+    drawn = torch.randint(2, (width,), generator=torch.Generator().manual_seed(0)) * 2 - 1
+    return (drawn / math.sqrt(math.gcd(BLOCK, width))).numpy()
 
 
-def quantize(rows: Tensor, largest: int = 127) -> tuple[Tensor, Tensor]:
-    """Float32 rows, turned, as whole numbers up to `largest` in size, and each row's scale [rows, 1]."""
-    size = math.gcd(BLOCK, rows.shape[1])
-    turned = onednn_linear(rows.reshape(-1, size), hadamard(size), None).view(rows.shape)
-    scales = turned.abs().amax(1, keepdim=True).clamp_min_(1e-30).div_(largest)
-    return turned.div_(scales).round_().to(torch.int8), scales
+def quantize(rows: Tensor, largest: int = 127, zero: int = ZERO) -> tuple[Tensor, Tensor]:
+    """Float32 rows, turned, as bytes from zero ± largest, and each row's scale [rows, 1]."""
+    width, rounded, scales = rows.shape[1], torch.empty(rows.shape, dtype=torch.uint8), torch.empty(len(rows))
+    turn = signs(width), math.gcd(BLOCK, width)
+    loops.turn_and_round(rows.detach().contiguous().numpy(), *turn, largest, zero, rounded.numpy(), scales.numpy())
+    return rounded, scales[:, None]
 
 
 class Packed(NamedTuple):
@@ -66,9 +66,11 @@ def largest_weight() -> int:
     return 127 if (product == BLOCK * 127 * 127).all() else 64
 
 
-def pack(weight: Tensor) -> Packed:
-    integers, scales = zip(*(quantize(piece.float(), largest_weight()) for piece in weight.split(256)), strict=True)
-    opaque = torch.ops.onednn.qlinear_prepack(torch.cat(integers), None)
+def pack(*weights: Tensor) -> Packed:
+    """Several layers' weights become one layer, with their outputs side by side."""
+    pieces = (piece.float() for weight in weights for piece in weight.split(256))
+    integers, scales = zip(*(quantize(piece, largest_weight(), zero=0) for piece in pieces), strict=True)
+    opaque = torch.ops.onednn.qlinear_prepack(torch.cat(integers).view(torch.int8), None)
     memory = (ctypes.c_ubyte * torch.ops.mkldnn._nbytes(opaque)).from_address(torch.ops.mkldnn.data_ptr(opaque))
     data = torch.frombuffer(memory, dtype=torch.uint8).clone()
     return Packed(
@@ -97,9 +99,10 @@ def as_opaque(packed: Packed) -> Tensor:
 class Int8Linear(Linear):
     def __init__(self, packed: Packed, bias: Tensor | None) -> None:
         super().__init__(len(packed.scales), bias)
+        loops.use_threads(torch.get_num_threads())
         self.packed = packed  # it owns the memory
         self.weights = as_opaque(packed), packed.scales, torch.zeros(self.outputs, dtype=torch.long)
 
     def product(self, rows: Tensor) -> Tensor:
         integers, scales = quantize(rows)
-        return multiply(integers.view(torch.uint8).bitwise_xor_(ZERO), *self.weights).mul_(scales)
+        return multiply(integers, *self.weights).mul_(scales)

@@ -7,15 +7,9 @@ decoding step, so these are laid out once. The kernels are private to torch, and
 import ctypes
 import functools
 import platform
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import PreTrainedModel
-from transformers.activations import SiLUActivation
-from transformers.pytorch_utils import Conv1D
 
 Linears = dict[str, tuple[Tensor, Tensor | None]]  # by name: the weights [outputs, inputs] and the bias
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's
@@ -41,6 +35,7 @@ def onednn_packed(weight: Tensor) -> Tensor:
 class Linear(nn.Module):
     def __init__(self, outputs: int, bias: Tensor | None) -> None:
         super().__init__()
+        keep_freed_memory()
         self.outputs, self.bias = outputs, None if bias is None else bias.detach().float()
 
     def product(self, rows: Tensor) -> Tensor:
@@ -103,62 +98,9 @@ class Bfloat16Linear(Linear):
         return onednn_linear(rows.bfloat16(), self.packed, None).float()
 
 
-class SteadySiLU(nn.Module):
-    """torch's own gives the last few elements of each thread's share another rounding, and shares follow the batch."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        denominator = x.neg().exp_().add_(1)
-        return torch.div(x, denominator, out=denominator)
-
-
-class WideningEmbedding(nn.Embedding):
-    """Its table stays in the checkpoint's file, where only the rows that are looked up are ever read."""
-
-    def forward(self, tokens: Tensor) -> Tensor:
-        return super().forward(tokens).float()
-
-
-def linears(model: nn.Module) -> Linears:
-    found = {name: layer for name, layer in model.named_modules() if type(layer) in (nn.Linear, Conv1D)}
-    return {
-        name: (layer.weight.detach().T if type(layer) is Conv1D else layer.weight.detach(), layer.bias)
-        for name, layer in found.items()
-    }
-
-
 @functools.cache
 def keep_freed_memory() -> None:
     """Else glibc hands each large tensor back to the system, and its pages cost more to get again than to fill."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**25)
         ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**28)
-
-
-def with_layers(model: Any, layers: dict[str, Linear]) -> Any:
-    """The model with these linear layers, computing all else in float32."""
-    keep_freed_memory()
-    for name, layer in layers.items():
-        model.set_submodule(name, layer)
-    tokens = model.get_input_embeddings() if isinstance(model, PreTrainedModel) else None
-    for module in model.modules():
-        if type(module) in (nn.SiLU, SiLUActivation):
-            module.__class__ = SteadySiLU
-        elif module is tokens and type(module) is nn.Embedding:
-            module.__class__ = WideningEmbedding
-        else:
-            module._apply(lambda part: part.float() if part.is_floating_point() else part, recurse=False)
-    return model
-
-
-def prepack(model: Any, kind: Callable[[Tensor, Tensor | None], Linear]) -> Any:
-    weights = linears(model)
-    names = sorted(weights, key=lambda name: -weights[name][0].numel())
-
-    def pack(name: str) -> None:
-        model.set_submodule(name, kind(*weights.pop(name)))
-
-    threads = torch.get_num_threads()  # FBGEMM packs on one thread, so each takes layers of its own
-    with ThreadPoolExecutor(min(threads, 8), initializer=torch.set_num_threads, initargs=(1,)) as pool:
-        list(pool.map(pack, names))
-    torch.set_num_threads(threads)
-    return with_layers(model, {})

@@ -15,12 +15,15 @@ from neon import UserError
 from neon.data.code import fingerprint
 from neon.lm import hub
 from neon.lm.completion import Completion, Prompt, Request
-from neon.lm.local import loading, memory, tree, trunks
+from neon.lm.local import loading, memory, stored, tree
+from neon.lm.local.build import Build, Loaded
+from neon.lm.local.outline import bare_tokenizer, outline
 from neon.lm.local.sampling import Draft, Sample, Vocabulary, advance, normalizers
 from neon.lm.local.tree import Forest, Tree
 from neon.process import say
 
-TRUNKS = 8  # kept between batches: the recipe has four prompts, and a file may mix two tasks
+TRUNKS = 16  # kept between batches: the recipe has eight prompts, and a file may mix two tasks
+WORTH_KEEPING = 10**11  # a trunk's tokens times the model's parameters: a second of two cores
 SMALL_TREE = 256  # nodes; up to this size, the padding of smaller trees costs less than a forest of their own
 CPU_ROOM = 2**30  # bytes of keys and values
 FEW_LEAVES = 2  # up to here a step is bound by reading the weights, and a few more tokens in it cost little
@@ -76,26 +79,33 @@ def trees_to_plant(sizes: list[int], room: int) -> int:
 
 
 class LocalModel:
-    def __init__(self, build: loading.Build) -> None:
+    def __init__(self, build: Build) -> None:
         self.build, self.name = build, build.name
-        self.tokenizer, self.config = loading.bare_tokenizer(self.name), loading.config(self.name)
-        self.context = loading.context(self.name)
+        self.tokenizer, self.outline = bare_tokenizer(self.name), outline(self.name)
+        self.vocabulary = Vocabulary(self.tokenizer, self.outline.vocabulary, self.outline.ends)
         self.pass_tokens = 512 if build.device_type == "cpu" else 4096
         self.brief = False  # set for work that would be over before the weights were packed
         self.trunk = functools.lru_cache(TRUNKS)(self.read_trunk)
-        self.encode = functools.lru_cache(1024)(lambda text: tuple(self.tokenizer.encode(text).ids))
+        self.encode = functools.lru_cache(1024)(self.tokens_of)
+
+    def tokens_of(self, text: str, marked: bool = False) -> tuple[int, ...]:
+        """Only a `marked` text spells out special tokens. In any other they are text, and the model's own are added."""
+        self.tokenizer.encode_special_tokens = not marked
+        tokens = self.tokenizer.encode(text, add_special_tokens=not marked).ids
+        self.tokenizer.encode_special_tokens = True
+        return tuple(tokens)
 
     @functools.cached_property
-    def packed(self) -> loading.Loaded:
+    def packed(self) -> Loaded:
         return loading.causal_lm(self.build)
 
     @functools.cached_property
-    def unpacked(self) -> loading.Loaded:
-        slow_to_pack = self.build.own_kernels and loading.held_as(self.build) in ("bfloat16", "float16")
+    def unpacked(self) -> Loaded:
+        slow_to_pack = self.build.own_kernels and self.build.held_as in ("bfloat16", "float16")
         return loading.causal_lm(self.build, brief=True) if slow_to_pack and not self.build.dtype else self.packed
 
     @property
-    def loaded(self) -> loading.Loaded:
+    def loaded(self) -> Loaded:
         return self.unpacked if self.brief else self.packed
 
     @property
@@ -103,33 +113,38 @@ class LocalModel:
         return self.loaded.model
 
     @property
+    def network(self) -> Any:
+        return self.loaded.network
+
+    @property
     def precision(self) -> str:
         return self.loaded.precision
 
     @functools.cached_property
-    def vocabulary(self) -> Vocabulary:
-        size = self.model.config.get_text_config().vocab_size
-        return Vocabulary(self.tokenizer, size, self.model.generation_config.eos_token_id)
-
-    @functools.cached_property
     def room(self) -> int:
         """How many tokens' keys and values to hold at once. On a CPU it is fixed, so that reruns are identical."""
-        devices = {parameter.device for parameter in self.model.parameters()}
-        if gpus := [device.index for device in devices if device.type == "cuda"]:
+        if gpus := self.loaded.gpus:
             space = 2 ** int(math.log2(min(map(memory.free_bytes, gpus)) * len(gpus) / 2))
         else:
             space = CPU_ROOM
-        return int(space // tree.bytes_per_token(self.config, getattr(torch, self.build.arithmetic)))
+        return int(space // (self.outline.held_per_token * memory.BYTES[self.build.arithmetic]))
 
     def read_trunk(self, tokens: tuple[int, ...]) -> tree.Trunk:
         """A trunk for the disk always comes from packed weights, so that it is the same whichever run made it."""
-        if not self.build.own_kernels or len(tokens) * loading.parameters(self.name) < trunks.WORTH_KEEPING:
-            return tree.grow_trunk(self.model, tokens, self.pass_tokens)
-        model = (hub.revision(self.name), self.build[1:], self.precision, self.pass_tokens, fingerprint(__file__))
-        return trunks.remembered(model, tokens, lambda: tree.grow_trunk(self.packed.model, tokens, self.pass_tokens))
+        slow = len(tokens) * self.outline.parameters >= WORTH_KEEPING
+        small = 4 * len(tokens) * self.outline.held_per_token <= stored.TRUNKS.limit / 2
+        if not (self.build.own_kernels and slow and small):
+            return tree.grow_trunk(self.network, tokens, self.pass_tokens)
+        arithmetic = self.build[1:], self.precision, self.pass_tokens, torch.get_num_threads(), fingerprint(__file__)
+        key = hub.revision(self.name), arithmetic, tokens
+        return tree.Trunk(len(tokens), stored.TRUNKS.remembered(key, lambda: self.packed_trunk(tokens).layers))
+
+    def packed_trunk(self, tokens: tuple[int, ...]) -> tree.Trunk:
+        network: Any = self.packed.network
+        return tree.grow_trunk(network, tokens, self.pass_tokens)
 
     def job(self, prompt: Prompt, growth: int, task: Any) -> Job:
-        return Job(self.encode(prompt.shared), self.encode(prompt.text), growth, task)
+        return Job(self.encode(prompt.shared, prompt.marked), self.encode(prompt.text, prompt.marked), growth, task)
 
     @torch.inference_mode()
     def in_forests(self, jobs: list[Job], work: Callable[[Forest, list[Job], list[int]], list[Any]]) -> list[Any]:
@@ -146,7 +161,7 @@ class LocalModel:
             try:
                 trees = [Tree(self.trunk(stems[i]), size) for i in batch]
                 ends = [each.path(rests[i])[-1] for each, i in zip(trees, batch, strict=True)]
-                done = work(Forest(self.model, trees, self.pass_tokens), [jobs[i] for i in batch], ends)
+                done = work(Forest(self.network, trees, self.pass_tokens), [jobs[i] for i in batch], ends)
             except torch.OutOfMemoryError:
                 trees = []  # they hold the trunks
                 self.halve(len(batch) * size, alone=len(batch) == 1)
@@ -168,7 +183,7 @@ class LocalModel:
         parts = [self.parts(request) for request in requests]
         jobs = [self.job(part.prompt, self.growth(part), part) for each in parts for part in each]
         decode = functools.partial(self.decode, watcher=watcher)
-        decoded = self.in_forests(jobs, decode) if tree.runs(self.model) else map(self.generate, jobs)
+        decoded = self.in_forests(jobs, decode) if self.network else map(self.generate, jobs)
         completions = (sample.completion() for samples in decoded for sample in samples)
         return [[next(completions) for _ in request.seeds] for request in requests]
 
@@ -177,7 +192,7 @@ class LocalModel:
 
     def parts(self, request: Request) -> list[Request]:
         """A request whose samples could outgrow half of the room is cut into several."""
-        count = max(1, self.room // 2 // request.max_tokens) if tree.runs(self.model) else len(request.seeds)
+        count = max(1, self.room // 2 // request.max_tokens) if self.network else len(request.seeds)
         return [replace(request, seeds=request.seeds[i : i + count]) for i in range(0, len(request.seeds), count)]
 
     def samples(self, job: Job) -> list[Sample]:
@@ -250,15 +265,15 @@ class LocalModel:
         """The log-probability of each answer to each prompt. The prompts of a group begin alike, and share a tree."""
         endings, jobs = list(map(self.encode_continuation, answers)), []
         for group in groups:
-            prompts = [self.encode(prompt.text) for prompt in group]
+            prompts = [self.encode(prompt.text, prompt.marked) for prompt in group]
             common: Any = os.path.commonprefix(prompts)
             options = [Option(prompt[len(common) :], ending) for prompt in prompts for ending in endings]
-            jobs.append(scoring(self.encode(group[0].shared), common, options))
+            jobs.append(scoring(self.encode(group[0].shared, group[0].marked), common, options))
         totals = (sum(logprobs) for options in self.score_jobs(jobs) for logprobs in options)
         return [[[next(totals) for _ in answers] for _ in group] for group in groups]
 
     def score_jobs(self, jobs: list[Job]) -> list[list[list[float]]]:
-        if tree.runs(self.model):
+        if self.network:
             return self.in_forests(jobs, self.read)
         return [[self.read_plainly([*job.prompt, *given], scored) for given, scored in job.task] for job in jobs]
 
@@ -286,6 +301,6 @@ class LocalModel:
 
 
 @hub.kept(1)
-def local_model(name: str, quantize: str | None, dtype: str | None, device: str | None) -> LocalModel:
+def local_model(name: str, quantize: str, dtype: str | None, device: str | None) -> LocalModel:
     """Calls and jobs that follow each other in one process share the loaded model."""
-    return LocalModel(loading.Build(name, quantize, dtype, device))
+    return LocalModel(Build(name, quantize, dtype, device))

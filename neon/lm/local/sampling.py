@@ -16,11 +16,11 @@ MAX_BLANKS = 3  # tokens of white space that may come before an answer
 
 
 class Vocabulary:
-    def __init__(self, tokenizer: Any, size: int, end_tokens: int | list[int] | None) -> None:
+    def __init__(self, tokenizer: Any, size: int, end_tokens: list[int]) -> None:
         self.tokenizer, self.size = tokenizer, size
         special = [token for token, added in tokenizer.get_added_tokens_decoder().items() if added.special]
-        extra = [end_tokens] if isinstance(end_tokens, int) else end_tokens or []
-        self.ends = sorted(token for token in {*special, *extra} if token < size)
+        self.ends = sorted(token for token in {*special, *end_tokens} if token < size)
+        self.thoughts = [token for token in [tokenizer.token_to_id("<think>")] if token is not None and token < size]
 
     def decode(self, tokens: list[int]) -> str:
         return str(self.tokenizer.decode(tokens, skip_special_tokens=True))
@@ -51,12 +51,13 @@ class Sample:
         return self.ended or len(self.tokens) == self.request.max_tokens
 
     def banned(self) -> list[int]:
-        """An answer may not be empty. After a label, a line break would skip it and begin the next example."""
+        """An answer may not be empty, or reasoning. After a label, a line break would begin the next example."""
         if self.text:
             return []
+        never_first = self.vocabulary.ends + self.vocabulary.thoughts
         if len(self.tokens) >= min(MAX_BLANKS, self.request.max_tokens - 1):
-            return self.vocabulary.ends + self.vocabulary.blanks
-        return self.vocabulary.ends + (self.vocabulary.line_breaks if self.request.stops else [])
+            return never_first + self.vocabulary.blanks
+        return never_first + (self.vocabulary.line_breaks if self.request.stops else [])
 
     def take(self, token: int, logprob: float) -> None:
         self.tokens.append(token)

@@ -1,5 +1,6 @@
 """Fine-tune a two-label classifier, resumably, on one device or on all that accelerate was launched with."""
 
+import contextlib
 import math
 import random
 import time
@@ -11,11 +12,10 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 from tqdm import tqdm
-from transformers import AutoModelForSequenceClassification
 
 from neon import UserError
 from neon.data.cache import intact, sealed_file
-from neon.lm.local import loading
+from neon.lm.local import memory, pretrained
 
 MAX_LENGTH = 128
 LABELS = {0: "incorrect", 1: "correct"}
@@ -44,20 +44,50 @@ def batches(lengths: list[int], schedule: Schedule) -> Iterator[list[int]]:
 def freeze(model: Any, share: float) -> None:
     """Frozen lower layers need no backward pass, which is two thirds of a layer's cost."""
     if share:
-        if not hasattr(getattr(model.base_model, "encoder", None), "layer"):
-            raise UserError(f"the layers of a {model.config.model_type} model cannot be frozen; use --frozen 0")
-        layers = model.base_model.encoder.layer
-        for module in (model.base_model.embeddings, *layers[: int(share * len(layers))]):
+        stacks = (module for module in model.base_model.modules() if isinstance(module, torch.nn.ModuleList))
+        layers: Any = max(stacks, key=len, default=[])
+        tables = [module for module in model.base_model.children() if isinstance(module, torch.nn.Embedding)]
+        embeddings = [model.base_model.embeddings] if hasattr(model.base_model, "embeddings") else tables
+        for module in (*embeddings, *layers[: int(share * len(layers))]):
             module.requires_grad_(False)
+
+
+@dataclass
+class Gradients:
+    model: Any
+    tokenizer: Any
+    accelerator: Accelerator
+    pairs_at_once: int  # halved whenever memory runs out
+
+    def of_part(self, pairs: list[Any], weight: float) -> float:
+        inputs = self.tokenizer.pad([side for pair in pairs for side in pair], return_tensors="pt")
+        labels = torch.arange(2 * len(pairs), device=self.accelerator.device) % 2
+        loss = self.model(**inputs.to(self.accelerator.device), labels=labels).loss * len(pairs)
+        self.accelerator.backward(loss * weight)
+        return float(loss.detach())
+
+    def add(self, pairs: list[Any], weight: float) -> float:
+        """Those of `weight` times each pair's loss. Gives the mean loss. An idle device joins the sum with weight 0."""
+        while True:
+            *early, last = [pairs[i : i + self.pairs_at_once] for i in range(0, len(pairs), self.pairs_at_once)]
+            with contextlib.suppress(torch.OutOfMemoryError):
+                with self.accelerator.no_sync(self.model):
+                    total = sum(self.of_part(part, weight) for part in early)
+                return (total + self.of_part(last, weight)) / len(pairs)
+            self.model.zero_grad()
+            self.pairs_at_once = min(self.pairs_at_once, len(pairs)) // 2
+            if not self.pairs_at_once:
+                raise UserError("the GPU runs out of memory on a single pair; use a smaller --model or more --frozen")
 
 
 def train(name: str, pairs: list[Pair], schedule: Schedule, checkpoint: Path, save_every: float) -> tuple[Any, Any]:
     """The trained model and its tokenizer. Dropout is seeded by the step, so a resumed run ends on the same weights."""
-    accelerator = Accelerator(mixed_precision="bf16" if loading.has_bfloat16() else "no")
+    accelerator = Accelerator(mixed_precision="bf16" if memory.has_bfloat16() else "no")
     torch.manual_seed(schedule.seed)
-    tokenizer = loading.tokenizer(name)
-    with loading.loading(name) as pinned:
-        model = AutoModelForSequenceClassification.from_pretrained(name, id2label=LABELS, dtype=torch.float32, **pinned)
+    tokenizer = pretrained.tokenizer(name)
+    labels = {"id2label": LABELS, "label2id": {label: number for number, label in LABELS.items()}}
+    model = pretrained.model(name, "AutoModelForSequenceClassification", new_head=True, dtype=torch.float32, **labels)
+    model.config.pad_token_id, model.config.problem_type = tokenizer.pad_token_id, None
     freeze(model, schedule.frozen)
 
     def encode(premise: str, statement: str) -> Any:
@@ -75,6 +105,7 @@ def train(name: str, pairs: list[Pair], schedule: Schedule, checkpoint: Path, sa
         start = state["step"]
     wrapped, optimizer = accelerator.prepare(model.train(), optimizer)
 
+    gradients = Gradients(wrapped, tokenizer, accelerator, schedule.batch_size)
     rank, devices = accelerator.process_index, accelerator.num_processes
     warmup, saved_at = math.ceil(0.06 * len(steps)), time.monotonic()
     progress = tqdm(range(start, len(steps)), "training", len(steps), initial=start, unit="step", disable=rank > 0)
@@ -82,15 +113,12 @@ def train(name: str, pairs: list[Pair], schedule: Schedule, checkpoint: Path, sa
         torch.manual_seed(random.Random(f"{schedule.seed} {step} {rank}").getrandbits(63))
         rate = min((step + 1) / warmup, (len(steps) - step) / max(1, len(steps) - warmup))
         optimizer.param_groups[0]["lr"] = schedule.learning_rate * rate
-        mine = steps[step][rank::devices]
-        sentences = [side for i in mine or steps[step][:1] for side in encoded[i]]  # an idle device still joins the sum
-        inputs = tokenizer.pad(sentences, return_tensors="pt").to(accelerator.device)
-        loss = wrapped(**inputs, labels=torch.arange(len(sentences), device=accelerator.device) % 2).loss
-        accelerator.backward(loss * len(mine) * devices / len(steps[step]))
+        pairs_here = [encoded[i] for i in steps[step][rank::devices]]
+        loss = gradients.add(pairs_here or encoded[:1], devices / len(steps[step]) * bool(pairs_here))
         accelerator.clip_grad_norm_(trained.values(), 1.0)
         optimizer.step()
         optimizer.zero_grad()
-        progress.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
+        progress.set_postfix(loss=f"{loss:.3f}", refresh=False)
         if rank == 0 and time.monotonic() - saved_at >= save_every:
             with sealed_file(checkpoint) as file:
                 torch.save({"weights": trained, "optimizer": optimizer.state_dict(), "step": step + 1}, file)
@@ -101,7 +129,8 @@ def train(name: str, pairs: list[Pair], schedule: Schedule, checkpoint: Path, sa
 
 def save(parts: tuple[Any, Any], folder: Path) -> None:
     try:
-        for part in parts:
-            part.save_pretrained(folder)
+        model, tokenizer = parts
+        model.save_pretrained(folder, save_original_format=False)  # not with the names that a wrapper gave its base
+        tokenizer.save_pretrained(folder)
     except Exception as error:  # safetensors and tokenizers each report a full disk as an error of their own
         raise UserError(f"{folder}: the classifier cannot be saved: {error}") from None

@@ -1,4 +1,4 @@
-"""Run a stock transformers model over token trees, so that each distinct token is computed and stored once.
+"""Run a model over token trees, so that each distinct token is computed and stored once.
 
 The tokens that a template's prompts all begin with are a trunk, whose keys and values are kept between batches. On it
 stands one tree for each row: the rest of its prompt, branching where its samples part. A pass feeds the model the new
@@ -11,34 +11,27 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import AttentionInterface
 
-from neon.lm.local import attention
+from neon.lm.local.attention import Part, in_tiles, plainly
 
-ATTENTION = "neon_tree"
 ROOT = -1
 Layers = dict[int, tuple[Tensor, Tensor]]  # keys and values by layer, each [trees, kv_heads, nodes, head_dim]
 
 
-def runs(model: Any) -> bool:
-    """Whether the model has the tree's attention; probe.py decides that."""
-    return bool(model.config._attn_implementation == ATTENTION)
+class Network(Protocol):
+    """A model that calls `step.attention` in place of its own, and gives the logits of the tokens that are kept."""
 
+    @property
+    def steady(self) -> bool:
+        """Whether a token must get the same bits in any batch. That matters where a CPU's layers round their inputs:
+        a difference in the last bit then flips a rounding now and then, and grows until it changes a word."""
 
-def input_device(model: Any) -> torch.device:
-    device = model.get_input_embeddings().weight.device
-    return torch.device("cpu") if device.type == "meta" else device  # offloaded weights
-
-
-def bytes_per_token(config: Any, dtype: torch.dtype) -> int:
-    heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
-    head_dim = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-    return int(2 * config.num_hidden_layers * heads * head_dim * dtype.itemsize)
+    def __call__(self, step: "Pass", kept: list[int]) -> Tensor: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,77 +67,77 @@ class Pass:
     """One call of the model: where each of its tokens is stored, and what it sees."""
 
     def __init__(self, forest: "Forest", nodes: list[tuple[int, int]]) -> None:
-        self.forest, self.steady = forest, getattr(forest.model, "rounds_inputs", False)
-        lane, node = np.array(nodes).T  # a tree's lane is its place in the forest
-        sees = np.stack([forest.trees[i].sees[j, : node.max() + 1] for i, j in nodes])  # [tokens, nodes]
-        self.tokens = torch.tensor([[forest.trees[i].tokens[j] for i, j in nodes]])
-        trunks = [forest.trees[i].trunk for i in lane]
-        self.positions = torch.from_numpy(sees.sum(1) - 1 + [trunk.length for trunk in trunks])[None]
+        self.forest = forest
+        self.lane, self.node = np.array(nodes).T.copy()  # a tree's lane is its place in the forest
+        width = self.node.max() + 1
+        self.sees = np.stack([forest.trees[i].sees[j, :width] for i, j in nodes])  # [tokens, nodes]
+        self.tokens = torch.tensor([forest.trees[i].tokens[j] for i, j in nodes])
+        trunks = [forest.trees[i].trunk for i in self.lane]
+        self.positions = torch.from_numpy(self.sees.sum(1) - 1 + [trunk.length for trunk in trunks])
         self.trunks = [(trunk, len(list(tokens))) for trunk, tokens in itertools.groupby(trunks)]
-
-        # For attention within trees, and only for that, queries are padded to [lanes, most in one lane].
-        self.lanes, self.width = slice(lane[0], lane[-1] + 1), sees.shape[1]
-        row, column = lane - lane[0], np.arange(len(lane)) - np.searchsorted(lane, lane)
-        padded = np.zeros((row[-1] + 1, column.max() + 1), dtype=np.int64)
-        padded[row, column] = np.arange(len(lane))
-        self.arrays, self.seen = (lane, node, row, column, padded), torch.from_numpy(sees[padded])
         self.on_device: dict[torch.device, list[Tensor]] = {}
 
-    def tensors(self, device: torch.device, group: int) -> list[Tensor]:
-        """The arrays, and a mask [lanes, 1, queries, nodes] for the `group` heads that share each key."""
-        if device not in self.on_device:
-            hidden = torch.where(self.seen, 0.0, -torch.inf).repeat_interleave(group, 1)[:, None]
-            arrays = [torch.as_tensor(array, device=device) for array in self.arrays]
-            self.on_device[device] = [*arrays, hidden.to(device, torch.float64 if self.steady else torch.float32)]
-        return self.on_device[device]
-
     def attention(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        """query [heads, tokens, d] and key, value [kv_heads, tokens, d] -> [tokens, heads, d]"""
-        group = len(query) // len(key)
-        lane, node, row, column, padded, hidden = self.tensors(query.device, group)
+        """query [tokens, heads, d] and key, value [tokens, kv_heads, d] -> [tokens, heads, d]"""
         keys, values = self.forest.storage(layer, key)
-        keys[lane, :, node], values[lane, :, node] = key.transpose(0, 1), value.transpose(0, 1)
+        grouped = query.unflatten(1, (key.shape[1], -1)).contiguous()  # [tokens, kv_heads, group, d]
+        add_own_trees = self.add_token_by_token if self.forest.network.steady else self.add_padded
+        lane, node = self.tensors(key.device, grouped.shape[2])[:2]
+        keys[lane, :, node], values[lane, :, node] = key, value
+        return add_own_trees(grouped, keys, values, *self.to_trunks(layer, grouped)).flatten(1, 2)
 
-        by_token = query.transpose(0, 1).unflatten(1, (-1, group))  # [tokens, kv_heads, group, d]
-        in_lanes = by_token[padded].transpose(1, 2).flatten(2, 3)
-        stored = keys[self.lanes, :, : self.width], values[self.lanes, :, : self.width]
-        parts = attention.within_trees(in_lanes, *stored, hidden, self.steady)
-        own, own_mass = (part.unflatten(2, (-1, group))[row, :, column] for part in parts)
+    def to_trunks(self, layer: int, query: Tensor) -> Part:
+        attend = in_tiles if self.forest.network.steady else plainly
+        whole = torch.zeros_like(query), query.new_full(query.shape[:-1], -torch.inf, dtype=torch.float32)
         end = 0
         for trunk, count in self.trunks:
             span = slice(end, end := end + count)
             if trunk.length:
-                queries = by_token[span].transpose(0, 1).flatten(1, 2)
-                trunk_keys, trunk_values = trunk.layers[layer]
-                parts = attention.to_trunk(queries, trunk_keys, trunk_values, self.steady)
-                shared, shared_mass = (part.unflatten(1, (-1, group)).transpose(0, 1) for part in parts)
-                share = (shared_mass - own_mass[span]).sigmoid()[..., None]
-                own[span].lerp_(shared.to(own.dtype), share.to(own.dtype))
-        return own.flatten(1, 2).to(query.dtype)
+                keys, values = trunk.layers[layer]
+                parts = attend(query[span].transpose(0, 1).flatten(1, 2), keys[0], values[0])
+                for target, part in zip(whole, parts, strict=True):
+                    target[span] = part.unflatten(1, (count, -1)).transpose(0, 1)
+        return whole
 
+    def add_token_by_token(self, query: Tensor, keys: Tensor, values: Tensor, shared: Tensor, mass: Tensor) -> Tensor:
+        from neon.lm.local import loops
 
-def tree_attention(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, *, scaling: float, tree_pass: Pass, **more: Any
-) -> tuple[Tensor, None]:
-    if any(more.get(name) is not None for name in ("sliding_window", "softcap", "s_aux")):
-        raise NotImplementedError("the tree has plain softmax attention only")
-    return tree_pass.attention(module.layer_idx, query[0] * scaling, key[0], value[0])[None], None
+        loops.attend(query.numpy(), keys.numpy(), values.numpy(), self.lane, self.sees, shared.numpy(), mass.numpy())
+        return shared
 
+    def add_padded(self, query: Tensor, keys: Tensor, values: Tensor, shared: Tensor, mass: Tensor) -> Tensor:
+        """The queries are padded to [lanes, the most in one lane], so that one product serves all trees."""
+        group, lanes, width = query.shape[2], slice(self.lane[0], self.lane[-1] + 1), self.sees.shape[1]
+        *_, row, column, padded, hidden = self.tensors(query.device, group)
+        in_lanes = query[padded].transpose(1, 2).flatten(2, 3)
+        parts = plainly(in_lanes, keys[lanes, :, :width], values[lanes, :, :width], hidden)
+        own, own_mass = (part.unflatten(2, (-1, group))[row, :, column] for part in parts)
+        return own.lerp_(shared, (mass - own_mass).sigmoid()[..., None].to(own.dtype))
 
-AttentionInterface.register(ATTENTION, tree_attention)
+    def tensors(self, device: torch.device, group: int) -> list[Tensor]:
+        """Each token's place in the store and in the padding, the padding's tokens, and its mask for `group` heads."""
+        if device not in self.on_device:
+            lane, order = self.lane, np.arange(len(self.lane))
+            row, column = lane - lane[0], order - np.searchsorted(lane, lane)
+            padded = np.zeros((row[-1] + 1, column.max() + 1), dtype=np.int64)
+            padded[row, column] = order
+            hidden = np.where(self.sees[padded], np.float32(0), -np.inf).repeat(group, 1)[:, None]
+            arrays = lane, self.node, row, column, padded, hidden
+            self.on_device[device] = [torch.as_tensor(array, device=device) for array in arrays]
+        return self.on_device[device]
 
 
 class Forest:
     """The trees of one batch, those of one trunk side by side, with preallocated room for their keys and values."""
 
-    def __init__(self, model: Any, trees: list[Tree], pass_tokens: int) -> None:
-        self.model, self.trees, self.pass_tokens = model, trees, pass_tokens
+    def __init__(self, network: Network, trees: list[Tree], pass_tokens: int) -> None:
+        self.network, self.trees, self.pass_tokens = network, trees, pass_tokens
         self.layers: Layers = {}
 
     def storage(self, layer: int, like: Tensor) -> tuple[Tensor, Tensor]:
         """Made on first use, so that each layer's is on that layer's device."""
         if layer not in self.layers:
-            shape = (len(self.trees), len(like), max(len(tree.sees) for tree in self.trees), like.shape[-1])
+            shape = (len(self.trees), like.shape[1], max(len(tree.sees) for tree in self.trees), like.shape[-1])
             self.layers[layer] = (like.new_zeros(shape), like.new_zeros(shape))
         return self.layers[layer]
 
@@ -162,27 +155,19 @@ class Forest:
         for tree in self.trees:
             tree.computed = len(tree.tokens)
         size = math.ceil(len(new) / math.ceil(len(new) / self.pass_tokens))
-        device = input_device(self.model)
         for start in range(0, len(new), size):
             nodes = new[start : start + size]
             kept = {i: leaf for i, (lane, node) in enumerate(nodes) if (leaf := (self.trees[lane], node)) in wanted}
-            step = Pass(self, nodes)
-            logits = self.model(
-                input_ids=step.tokens.to(device),
-                position_ids=step.positions.to(device),
-                logits_to_keep=list(kept) or [0],  # not a tensor, which accelerate would move to the first device
-                use_cache=False,
-                tree_pass=step,
-            ).logits[0]
+            logits = self.network(Pass(self, nodes), list(kept))
             if kept:
                 yield list(kept.values()), logits.float()
 
 
-def grow_trunk(model: Any, tokens: Sequence[int], pass_tokens: int) -> Trunk:
+def grow_trunk(network: Network, tokens: Sequence[int], pass_tokens: int) -> Trunk:
     if not tokens:
         return Trunk()
     tree = Tree(Trunk(), len(tokens))
     tree.path(tokens)
-    forest = Forest(model, [tree], pass_tokens)
+    forest = Forest(network, [tree], pass_tokens)
     list(forest.grow(()))
     return Trunk(len(tokens), forest.layers)

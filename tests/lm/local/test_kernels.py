@@ -8,14 +8,14 @@ import sys
 
 import pytest
 import torch
-from conftest import EXAMPLES, ROOT, meta, read
+from conftest import EXAMPLES, ROOT, meta, read, write
 from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.precision import AVX2
 from neon.lm.completion import Prompt, Request
-from neon.lm.local import attention, converted, int8, kernels
-from neon.lm.local.loading import Build
+from neon.lm.local import attention, converted, decoder, int8, kernels, loops, stored
+from neon.lm.local.build import Build
 from neon.lm.local.model import LocalModel
 
 pytestmark = pytest.mark.skipif(not kernels.available(), reason="needs an x86 CPU with AVX2")
@@ -77,7 +77,7 @@ def test_a_rows_bits_do_not_depend_on_its_neighbours(tiny, kind, how, threads, r
         assert local.complete([REQUESTS[i] for i in some]) == [together[i] for i in some]
 
 
-@pytest.mark.parametrize("kind", ["wide", "opt-projected", "gpt2"])
+@pytest.mark.parametrize("kind", ["wide", "opt-projected", "gpt2", "smollm3", "qwen2", "gemma"])
 @pytest.mark.parametrize("how", [{"quantize": "8bit"}, {"dtype": "bfloat16"}], ids=["int8", "bfloat16"])
 def test_a_model_in_few_bits_scores_nearly_as_in_float32(tiny, kind, how):
     queries = [(Prompt(SHARED), [f" {text}" for text in STATEMENTS[:8]])]
@@ -111,12 +111,12 @@ def test_converted_weights_are_kept_and_a_damaged_copy_is_made_again(tiny, tmp_p
     expected, convert, conversions = answers(), converted.convert, []
     monkeypatch.setattr(converted, "convert", lambda *arguments: conversions.append(1) or convert(*arguments))
     assert (answers(), len(conversions)) == (expected, 0)
-    for count, ending in enumerate(("int8", "index"), 1):
-        [path] = tmp_path.rglob(f"*.{ending}")
-        path.write_bytes(bytes(100) + path.read_bytes()[100:])
-        assert (answers(), len(conversions)) == (expected, count)
+    [path] = tmp_path.glob("neon/weights/*.pt")
+    whole = path.read_bytes()
+    path.write_bytes(whole[: len(whole) // 2] + b"\x7f" * 100 + whole[len(whole) // 2 + 100 :])
+    assert (answers(), len(conversions)) == (expected, 1)
 
-    monkeypatch.setattr(converted, "LIMIT", 1)
+    monkeypatch.setattr(stored, "WEIGHTS", stored.Shelf("weights", 1))
     LocalModel(Build(tiny("qwen2"), "8bit")).complete(REQUESTS[:1])
     assert len({path.name.split(".")[0] for path in (tmp_path / "neon/weights").glob("*.*")}) == 1
     monkeypatch.setenv("XDG_CACHE_HOME", str(ROOT / "LICENSE"))  # no folder can be made there
@@ -141,6 +141,40 @@ def test_attention_in_16_bits_keeps_large_scores_in_float32():
     torch.manual_seed(0)
     query, key, value = (torch.randn(1, 2, 9, 16).bfloat16() for _ in range(3))
     query[..., 0], key[..., 0] = 30, 30  # every score is near 900, where bfloat16 counts in fours
-    expected = attention.attend(query.double(), key.double(), value.double())
-    for found, wanted in zip(attention.attend_plainly(query, key, value), expected, strict=True):
+    scores = query.double() @ key.double().mT
+    expected = scores.softmax(-1) @ value.double(), scores.logsumexp(-1)
+    for found, wanted in zip(attention.plainly(query, key, value), expected, strict=True):
         assert error(found, wanted) < 0.01
+
+
+@pytest.mark.parametrize("kind", ["llama", "smollm3", "qwen2", "mistral", "qwen3", "gemma", "olmo2", "phi3", "sliding"])
+def test_the_decoder_stands_in_only_for_the_models_whose_logits_it_gives(tiny, kind):
+    network = LocalModel(Build(tiny(kind), "8bit")).network
+    assert isinstance(network, decoder.Decoder) == (kind in ("llama", "smollm3", "qwen2", "mistral"))
+
+
+@pytest.mark.slow
+def test_a_second_run_on_the_decoder_imports_no_transformers(tiny):
+    run = f"import neon, sys; neon.explain('Fish knit.', model={tiny('llama')!r}); print('transformers' in sys.modules)"
+    printed = [subprocess.check_output([sys.executable, "-c", run], cwd=ROOT, text=True) for _ in range(2)]
+    assert printed[1] == "False\n"
+
+
+def test_the_gate_is_torchs_from_far_below_zero_to_far_above():
+    both = torch.cat([torch.linspace(-200, 200, 4001), torch.full([4001], 3.0)])[None]
+    loops.gate(both.numpy(), (found := torch.empty(1, 4001)).numpy())
+    torch.testing.assert_close(found, 3 * torch.nn.functional.silu(both[:, :4001]), rtol=1e-5, atol=1e-20)
+
+
+def test_cgmh_and_the_classifier_run_in_8_bits_when_asked(cli, tiny, tmp_path):
+    flags = ["--mlm", tiny("roberta"), "--lm", tiny("gpt2"), "--steps", 2, "--chains", 1, "--quantize", "8bit"]
+    cli("cgmh", "--text", "A horse is a cow.", *flags, "-o", hints := tmp_path / "hints.jsonl")
+    assert meta(hints)["precision"][0].startswith("int8")
+    cli(
+        "finetune_classifier", "train", EXAMPLES / "comve/train.jsonl", "--model", tiny("roberta"), "-o", tmp_path / "c"
+    )
+    write(hints, [{"statement": "A horse is a cow.", "instantiations": STATEMENTS[:9]}])
+    argv = ["finetune_classifier", "score", hints, "--classifier", tmp_path / "c", "--quantize"]
+    [exact], [fast] = cli.rows(*argv, "none"), cli.rows(*argv, "8bit")
+    assert fast["correctness"] == pytest.approx(exact["correctness"], abs=0.02)
+    assert fast["correctness"] != exact["correctness"]

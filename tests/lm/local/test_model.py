@@ -15,15 +15,15 @@ from scipy.stats import chisquare
 
 from neon import UserError
 from neon.lm.completion import Prompt, Request, first_line
-from neon.lm.local import kernels, memory, probe, tree, trunks
-from neon.lm.local.loading import Build, Loaded
+from neon.lm.local import kernels, memory, probe, stored, tree
+from neon.lm.local.build import Build, Loaded
 from neon.lm.local.model import LocalModel
 from neon.lm.local.sampling import Sample, advance, nucleus
 
 SHARED = "Incorrect statement: He drinks apple.\nCorrect statement: He drinks milk.\nIncorrect statement:"
 STATEMENTS = ["Hi.", "A horse is not a cow.", "A horse is not a dog.", " ".join(["The man plays the violin"] * 12)]
 PROMPTS = [Prompt(f"{SHARED} {statement}\nCorrect statement:", SHARED) for statement in STATEMENTS]
-OFF_THE_TREE = ("sliding", "alibi", "convolving")
+OFF_THE_TREE = ("sliding", "alibi", "convolving", "gemma3")
 
 
 def load(name, *how, **more):
@@ -47,11 +47,25 @@ def greedy(local, prompts=PROMPTS):
 
 
 @pytest.mark.parametrize(
-    "kind", ["opt", "opt-projected", "gpt2", "llama", "qwen2", "qwen3", "mistral", "smollm3", "olmo2", *OFF_THE_TREE]
+    "kind",
+    [
+        "opt",
+        "opt-projected",
+        "gpt2",
+        "llama",
+        "qwen2",
+        "qwen3",
+        "mistral",
+        "smollm3",
+        "olmo2",
+        "phi3",
+        "gemma",
+        *OFF_THE_TREE,
+    ],
 )
 def test_greedy_text_is_generates_alone_and_in_a_batch(tiny, kind):
     local, model = load(tiny(kind)), stock(tiny(kind))
-    assert tree.runs(local.model) == (kind not in OFF_THE_TREE)
+    assert bool(local.network) == (kind not in OFF_THE_TREE)
     expected = [generated(model, local, prompt) for prompt in PROMPTS]
     assert all(expected)
     assert len(set(expected)) > 1
@@ -82,7 +96,7 @@ def test_bitsandbytes_weights_run_in_the_tree(tiny, quantize, layer):
     weights = local.model.model.decoder.layers[0].fc1
     assert (type(weights).__name__, weights.weight.element_size()) == (layer, 1)
     assert all(texts)
-    assert tree.runs(local.model)
+    assert local.network
     if quantize == "4bit":  # 8-bit picks its outliers for each batch, so it has no exact oracle
         model = stock(tiny("opt"), quantization_config=local.model.config.quantization_config)
         assert texts == [generated(model, local, prompt) for prompt in PROMPTS]
@@ -119,7 +133,7 @@ def test_samples_are_the_same_through_the_tree_and_through_generate(llama):
     local, model = llama
     requests = [Request(prompt, 3 + 6 * i, (1, 2, 3, None), 0.7) for i, prompt in enumerate(PROMPTS)]
     plain = load(local.name)
-    plain.packed = Loaded(model, "")
+    plain.packed = Loaded(None, model, "")
     for request, completions in zip(requests, local.complete(requests), strict=True):
         expected = [sample.completion() for sample in plain.generate(plain.job(request.prompt, 0, request))]
         assert [c.text for c in completions] == [c.text for c in expected]
@@ -221,7 +235,7 @@ def test_a_model_that_cannot_fit_is_refused_without_its_weights(tiny, tmp_path, 
     tf.OPTConfig(hidden_size=5120, ffn_dim=20480, num_hidden_layers=40, num_attention_heads=40).save_pretrained(
         tmp_path
     )
-    monkeypatch.setattr(memory, "room", lambda _: [10e9])
+    monkeypatch.setattr(memory, "cpu_room", lambda: 10e9)
     with pytest.raises(UserError, match=r"needs 51\.4 GB .* Use --quantize 4bit \(7\.7 GB\)"):
         greedy(load(str(tmp_path), dtype="float32"))
 
@@ -236,7 +250,7 @@ def test_truncation_saved_with_a_tokenizer_is_not_applied(tiny, tmp_path):
 
 @pytest.mark.skipif(not kernels.available(), reason="needs an x86 CPU with AVX2")
 def test_one_statement_packs_no_weights_once_its_trunks_are_on_disk(cli, tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr(trunks, "WORTH_KEEPING", 0)
+    monkeypatch.setattr("neon.lm.local.model.WORTH_KEEPING", 0)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     argv = ["phase2_explain", "--text", "Fish knit.", "--model", tiny("llama"), "--shots", 2, "--quantize", "none"]
     monkeypatch.setattr("neon.lm.local.model.local_model", load)
@@ -275,14 +289,14 @@ def test_a_trunk_from_disk_gives_the_same_completions(tiny, tmp_path, monkeypatc
     expected = {kind: load(tiny(kind)).complete(requests) for kind in ("llama", "qwen2")}
     grow, grown = tree.grow_trunk, []
     monkeypatch.setattr(tree, "grow_trunk", lambda *arguments: grown.append(arguments[1]) or grow(*arguments))
-    monkeypatch.setattr(trunks, "WORTH_KEEPING", 0)
+    monkeypatch.setattr("neon.lm.local.model.WORTH_KEEPING", 0)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     for kind in ("llama", "qwen2", "llama", "qwen2"):
         assert load(tiny(kind)).complete(requests) == expected[kind]
     files = list(tmp_path.rglob("*.pt"))
     assert len(grown) - grown.count(probe.TRUNK) == len(files) == 2
 
-    monkeypatch.setattr(trunks, "LIMIT", 2.5 * files[0].stat().st_size)
+    monkeypatch.setattr(stored, "TRUNKS", stored.Shelf("trunks", 2.5 * files[0].stat().st_size))
     greedy(load(tiny("qwen3")))
     assert len(list(tmp_path.rglob("*.pt"))) == 2
     for path in tmp_path.rglob("*.pt"):
