@@ -11,7 +11,7 @@ rows that are left with none that the model believes.
 from dataclasses import dataclass
 
 from neon.data.rows import Result, Row
-from neon.data.words import words
+from neon.data.words import gives_back, words
 from neon.lm.backend import Backend, open_backend
 from neon.lm.completion import Completion, Request, Seeds, best_first, seeds_for
 from neon.prompting import truth
@@ -66,8 +66,7 @@ def useful(statement: str, completions: list[Completion]) -> list[Completion]:
     """Without copies of the statement, repeats, and unfinished sentences where there are finished ones."""
     distinct: dict[tuple[str, ...], Completion] = {}
     for completion in completions:
-        before_any_remark = completion.text.partition(" (")[0]  # as in "(This is correct.)"
-        if words(statement) not in (words(completion.text), words(before_any_remark)) and words(completion.text):
+        if words(completion.text) and not gives_back(completion.text, statement):
             distinct.setdefault(tuple(words(completion.text)), completion)
     return [completion for completion in distinct.values() if not completion.cut] or list(distinct.values())
 

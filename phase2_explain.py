@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from neon import UserError
 from neon.data.rows import Result, Row, text_of, tidy
-from neon.data.words import FUNCTION_WORDS, WORD, changed, content, new_words, quick_stemmer, words
+from neon.data.words import FUNCTION_WORDS, WORD, changed, content, gives_back, new_words, quick_stemmer, words
 from neon.lm.backend import Backend, open_backend
 from neon.lm.completion import GREEDY, Completion, Request, Seeds, seeds_for
 from neon.prompting import truth
@@ -98,7 +98,7 @@ def conflict(statement: str, variants: Sequence[str]) -> list[str]:
 def correction(variants: list[str], beliefs: list[truth.Belief], statement: str) -> str | None:
     """The nearest variant that the model believes."""
     believed = [variant for variant, belief in zip(variants, beliefs, strict=True) if belief.odds > BELIEVED]
-    different = [variant for variant in believed if words(variant) != words(statement)]
+    different = [variant for variant in believed if not gives_back(variant, statement)]
     return min(
         different, key=lambda variant: len(changed(statement, variant) + changed(variant, statement)), default=None
     )
@@ -171,7 +171,8 @@ def is_reason(completion: Completion, row: Row) -> bool:
     (premise, statement), stem = text_of(row), quick_stemmer()
     subject = content(f"{premise} {statement}", stem)
     on_the_subject = not subject or bool(subject & content(completion.text, stem))
-    return not completion.cut and on_the_subject and bool(new_words(completion.text, statement, stem))
+    says_more = bool(new_words(completion.text, statement, stem)) and not gives_back(completion.text, statement)
+    return not completion.cut and on_the_subject and says_more
 
 
 def without_context(row: Row) -> Row:

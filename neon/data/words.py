@@ -57,6 +57,12 @@ def verdict_stems(stem: Stem | None) -> set[str]:
     )
 
 
+def gives_back(text: str, statement: str) -> bool:
+    """Whether it is the statement, alone or before a remark such as "This is correct.\""""
+    own = words(statement)
+    return any(words(text[: end.start()]) == own for end in re.finditer(r"[.!?(]|\Z", text))
+
+
 def changed(statement: str, variant: str) -> list[int]:
     """The positions, among the statement's words, of those that a variant replaces or drops."""
     edits = difflib.SequenceMatcher(None, words(statement), words(variant), autojunk=False).get_opcodes()

@@ -117,7 +117,15 @@ def test_an_opinion_gets_no_verdict_and_no_reason_but_a_doubtful_claim_does(mode
 
 
 @pytest.mark.parametrize(
-    "bad", ["Fish knit.", "Fish do not knit.", "Wool is warm.", "Fish have no", "Fish have nine hands."]
+    "bad",
+    [
+        "Fish knit.",
+        "Fish knit. Actually, they do knit well.",
+        "Fish do not knit.",
+        "Wool is warm.",
+        "Fish have no",
+        "Fish have nine hands.",
+    ],
 )
 def test_a_reason_that_fails_its_check_is_written_again_or_left_out(model, bad):
     model.beliefs |= {bad: 9} if "nine" not in bad and bad != "Fish knit." else {}

@@ -2,11 +2,10 @@
 
 import functools
 import math
-import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,45 +16,17 @@ from neon.lm import hub
 from neon.lm.completion import Completion, Prompt, Request
 from neon.lm.local import loading, memory, stored, tree
 from neon.lm.local.build import Build, Loaded
+from neon.lm.local.jobs import Job, Node, Tokens, answering, continuing, on_trunk, steps, trees_to_plant
 from neon.lm.local.outline import bare_tokenizer, outline
 from neon.lm.local.sampling import Draft, Sample, Vocabulary, advance, normalizers
-from neon.lm.local.tree import Forest, Tree
+from neon.lm.local.tree import ROOT, Forest, Tree
 from neon.process import say
 
 TRUNKS = 16  # kept between batches: the recipe has eight prompts, and a file may mix two tasks
 WORTH_KEEPING = 10**11  # a trunk's tokens times the model's parameters: a second of two cores
-SMALL_TREE = 256  # nodes; up to this size, the padding of smaller trees costs less than a forest of their own
 CPU_ROOM = 2**30  # bytes of keys and values
 FEW_LEAVES = 2  # up to here a step is bound by reading the weights, and a few more tokens in it cost little
-Tokens = Sequence[int]
 Watcher = Callable[[str], None]
-Node = tuple[Tree, int]
-
-
-@dataclass(frozen=True)
-class Job:
-    shared: tuple[int, ...]  # the tokens that other prompts probably begin with too
-    prompt: Tokens
-    growth: int  # the most tokens that can be added to the prompt, over all its branches
-    task: Any  # a Request, or the options to score
-
-
-class Option(NamedTuple):
-    """A way to go on from a prompt. Only the tokens that are scored go through the output layer."""
-
-    given: Tokens
-    scored: Tokens
-
-
-def steps(each: Tree, start: int, option: Option) -> list[tuple[Node, int]]:
-    """Add an option to a tree. Gives each of its scored tokens with the node that predicts it."""
-    nodes = [start, *each.path([*option.given, *option.scored[:-1]], start)][len(option.given) :]
-    return [((each, node), token) for node, token in zip(nodes, option.scored, strict=True)]
-
-
-def scoring(shared: tuple[int, ...], prompt: Tokens, options: list[Option]) -> Job:
-    branches = {(*option.given, *option.scored[:-1]) for option in options}
-    return Job(shared, prompt, sum(map(len, branches)), options)
 
 
 def follow(waiting: dict[Node, list[Sample]], nodes: list[Node], logits: Tensor) -> None:
@@ -68,14 +39,6 @@ def follow(waiting: dict[Node, list[Sample]], nodes: list[Node], logits: Tensor)
             for sample in group:
                 if not sample.done:
                     waiting[each, each.add(node, sample.tokens[-1])].append(sample)
-
-
-def trees_to_plant(sizes: list[int], room: int) -> int:
-    """How many of these trees, largest first, go into the next forest. All are padded to its largest."""
-    largest = sizes[0]
-    alike = sum(largest <= max(SMALL_TREE, 2 * size) for size in sizes)
-    forests = math.ceil(alike / max(1, room // largest))
-    return math.ceil(alike / forests)
 
 
 class LocalModel:
@@ -144,23 +107,23 @@ class LocalModel:
         return tree.grow_trunk(network, tokens, self.pass_tokens)
 
     def job(self, prompt: Prompt, growth: int, task: Any) -> Job:
-        return Job(self.encode(prompt.shared, prompt.marked), self.encode(prompt.text, prompt.marked), growth, task)
+        return on_trunk(
+            self.encode(prompt.shared, prompt.marked), self.encode(prompt.text, prompt.marked), growth, task
+        )
 
     @torch.inference_mode()
     def in_forests(self, jobs: list[Job], work: Callable[[Forest, list[Job], list[int]], list[Any]]) -> list[Any]:
         """Plant the jobs' prompts in as few forests as memory allows, and call work(forest, jobs, prompts' ends)."""
-        stems: list[Any] = [os.path.commonprefix([job.shared, tuple(job.prompt[:-1])]) for job in jobs]  # for trunks
-        rests = [job.prompt[len(stem) :] for job, stem in zip(jobs, stems, strict=True)]
-        sizes = [len(rest) + job.growth for rest, job in zip(rests, jobs, strict=True)]
+        sizes = [len(job.rest) + job.growth for job in jobs]
         waiting = sorted(range(len(jobs)), key=lambda i: -sizes[i])
         results: dict[int, Any] = {}
         while waiting:
             size = sizes[waiting[0]]
             count = trees_to_plant([sizes[i] for i in waiting], self.room)
-            batch = sorted(waiting[:count], key=stems.__getitem__)
+            batch = sorted(waiting[:count], key=lambda i: jobs[i].stem)
             try:
-                trees = [Tree(self.trunk(stems[i]), size) for i in batch]
-                ends = [each.path(rests[i])[-1] for each, i in zip(trees, batch, strict=True)]
+                trees = [Tree(self.trunk(jobs[i].stem), size) for i in batch]
+                ends = [[ROOT, *each.path(jobs[i].rest)][-1] for each, i in zip(trees, batch, strict=True)]
                 done = work(Forest(self.network, trees, self.pass_tokens), [jobs[i] for i in batch], ends)
             except torch.OutOfMemoryError:
                 trees = []  # they hold the trunks
@@ -257,18 +220,14 @@ class LocalModel:
         self, queries: Sequence[tuple[tuple[int, ...], Tokens, Sequence[Tokens]]]
     ) -> list[list[list[float]]]:
         """As `score`, for (shared tokens, prompt, continuations)."""
-        return self.score_jobs(
-            [scoring(shared, prompt, [Option((), each) for each in options]) for shared, prompt, options in queries]
-        )
+        return self.score_jobs([continuing(*query) for query in queries])
 
     def score_answers(self, groups: Sequence[Sequence[Prompt]], answers: Sequence[str]) -> list[list[list[float]]]:
         """The log-probability of each answer to each prompt. The prompts of a group begin alike, and share a tree."""
         endings, jobs = list(map(self.encode_continuation, answers)), []
         for group in groups:
             prompts = [self.encode(prompt.text, prompt.marked) for prompt in group]
-            common: Any = os.path.commonprefix(prompts)
-            options = [Option(prompt[len(common) :], ending) for prompt in prompts for ending in endings]
-            jobs.append(scoring(self.encode(group[0].shared, group[0].marked), common, options))
+            jobs.append(answering(self.encode(group[0].shared, group[0].marked), prompts, endings))
         totals = (sum(logprobs) for options in self.score_jobs(jobs) for logprobs in options)
         return [[[next(totals) for _ in answers] for _ in group] for group in groups]
 

@@ -178,3 +178,9 @@ def test_cgmh_and_the_classifier_run_in_8_bits_when_asked(cli, tiny, tmp_path):
     [exact], [fast] = cli.rows(*argv, "none"), cli.rows(*argv, "8bit")
     assert fast["correctness"] == pytest.approx(exact["correctness"], abs=0.02)
     assert fast["correctness"] != exact["correctness"]
+
+
+def test_a_questions_bits_do_not_depend_on_the_others_of_its_group(tiny):
+    local, prompts = LocalModel(Build(tiny("wide"), "8bit")), [request.prompt for request in REQUESTS]
+    [together] = local.score_answers([prompts], [" yes", " no"])
+    assert [alone for [alone] in local.score_answers([[prompt] for prompt in prompts], [" yes", " no"])] == together
