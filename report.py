@@ -80,7 +80,7 @@ def build_tables(results: Results, settings: Settings) -> list[Table]:
     with journal_for(settings.scores or settings.output) as journal:
         for metric, systems in systems_by_metric(results, settings).items():
             results.score(metric, systems, journal)
-    tables = [claims] if (claims := claims_table(results)).cells else []
+    tables = [claims] if results.has_papers_metrics and (claims := claims_table(results)).cells else []
     tables += all_tables(results) if results.statistics else []
     if scored:
         tables.append(quality_table(scored, {System.stored_at(path).task: path for path in settings.scored}))
@@ -93,7 +93,7 @@ def write_report(tables: list[Table], results: Results, settings: Settings) -> N
     computed = {metric for _, metric in results.statistics}
     folder, signed = settings.output, signature(metric for name, metric in METRICS.items() if name in computed)
     files, images = {}, {}
-    for table_name, file_name, image in all_plots(tables):
+    for table_name, file_name, image in all_plots(tables) if results.has_papers_metrics else ():
         files[table_name], images[table_name] = file_name, base64.b64encode(image).decode()
         with whole_file(folder / file_name, binary=True) as file:
             file.write(image)

@@ -15,7 +15,7 @@ SHEET_ERRORS = frozenset(("#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NU
 OPTIONAL = ("id", "premise", "correct", "references")
 ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 LISTED = re.compile(rf"(?:\[|c?\()(?:[\s,]|{ITEM}|nan|NaN|None|null|NA)*+[\])]", re.DOTALL)  # JSON, Python, numpy, R
-NUMBERED_REFERENCE = re.compile(r"references?[ _.-]?(\d*)", re.IGNORECASE)
+NUMBERED_REFERENCE = re.compile(r"references?[ _.-]?(\d+)", re.IGNORECASE)
 
 
 def is_nothing(value: Any) -> bool:
@@ -85,7 +85,7 @@ def with_typed_results(row: Row) -> None:
 
 def from_table(row: Row) -> None:
     """A table has every column in every row, and a spreadsheet makes a number of "42"."""
-    for name in TEXTS:
+    for name in (*TEXTS, "references"):
         if isinstance(row.get(name), str):
             row[name] = row[name].strip()
             if row[name] in SHEET_ERRORS:
@@ -104,21 +104,20 @@ def from_table(row: Row) -> None:
 
 def numbered_references(names: tuple[str, ...]) -> list[str]:
     numbers = {name: match[1] for name in names if (match := NUMBERED_REFERENCE.fullmatch(name.strip()))}
-    return [] if "references" in names else sorted(numbers, key=lambda name: int(numbers[name] or 0))
+    return [] if "references" in names else sorted(numbers, key=lambda name: int(numbers[name]))
 
 
 def with_known_types(row: Row) -> None:
-    for name in ("id", *TEXTS):
-        if (
-            name in row
-            and row[name] != ""
-            and is_nothing(row[name])
-            and (name in OPTIONAL[1:] or type(row[name]) is not str)
-        ):
+    """For a row from any source. Only in a field that may be left out is a word such as "NA" nothing."""
+    for name in ("premise", "correct"):
+        if name in row and is_nothing(row[name]) and str(row[name]):
+            row[name] = None
+    for name in ("id", "statement", "explanation"):
+        if not isinstance(row.get(name, ""), str) and is_nothing(row[name]):
             row[name] = None
     if "id" in row:
         row["id"] = as_id(row["id"])
-    listed_conflict = explained_by_neon(row) or str(row.get("conflict")).startswith("[")
-    for name in ("references", "instantiations", *(["conflict"] if listed_conflict else [])):
-        if name in row:
-            row[name] = as_list(row[name])
+    lists = ["references", "instantiations"]
+    if "conflict" in row and (explained_by_neon(row) or LISTED.fullmatch(str(row["conflict"]))):
+        lists.append("conflict")
+    row.update({name: as_list(row[name]) for name in lists if name in row})

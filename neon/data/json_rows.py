@@ -1,5 +1,6 @@
 """JSONL, and the shapes in which a JSON file holds a table."""
 
+import itertools
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -67,26 +68,20 @@ def as_records(source: str, values: Iterable[tuple[str, Any]]) -> Iterator[Recor
         yield place, value
 
 
-def begins_jsonl(line: str) -> bool:
-    return line.lstrip().startswith("{") and line.rstrip().endswith("}")
+def is_jsonl(first_lines: list[str], kind: str) -> bool:
+    """Many a .json file is JSONL, and an array is known by its bracket under any name."""
+    if kind == "json":
+        return len(first_lines) > 1 and first_lines[0].startswith("{") and first_lines[0].endswith("}")
+    return not first_lines[0].startswith("[")
 
 
 def read(path: Path | None, layout: Layout) -> Iterator[Record]:
-    """Many a .json file is JSONL, and an array is known by its bracket under any name."""
-    source, is_json = name_of(path), format_of(path) == "json"
-    numbered = enumerate(read_lines(path, layout.encoding, layout.flags, long_lines=is_json), 1)
-    lines = ((number, line) for number, line in numbered if line.strip())
-    number, first = next(lines, (0, ""))
-    if first and (first.lstrip().startswith("[") or (is_json and not begins_jsonl(first))):
-        whole = decoded(source, first + "".join(line for _, line in numbered), number)
-    elif first:
-        whole, second = decoded(source, first, number), next(lines, None) if is_json else None
-        if second or not is_json:
-            yield from as_records(source, [(f"line {number}", whole)])
-            for rest in ([second] if second else [], lines):
-                yield from as_records(source, ((f"line {i}", decoded(source, line, i)) for i, line in rest))
-            return
-    else:
-        return
+    source, kind = name_of(path), format_of(path)
+    numbered = enumerate(read_lines(path, layout.encoding, layout.flags, long_lines=kind == "json"), 1)
+    top = list(itertools.islice(((number, line) for number, line in numbered if line.strip()), 2))
+    lines = itertools.chain(top, numbered)
+    if not top or is_jsonl([line.strip() for _, line in top], kind):
+        return as_records(source, ((f"line {i}", decoded(source, line, i)) for i, line in lines if line.strip()))
+    whole = decoded(source, "".join(line for _, line in lines), first_line=top[0][0])
     rows = [{"statement": row} if isinstance(row, str) else row for row in rows_in(whole, layout.key_column)]
-    yield from as_records(source, ((f"row {i}", row) for i, row in enumerate(rows, 1)))
+    return as_records(source, ((f"row {i}", row) for i, row in enumerate(rows, 1)))

@@ -10,6 +10,7 @@ from neon.data.files import read_meta
 from neon.data.formats import Layout
 from neon.data.reading import PLAIN, read_runs
 from neon.data.rows import Row, references_of, refuse_other_gold, same_rows
+from neon.reporting import paper
 from neon.reporting.grid import System
 from neon.running.journal import Journal
 from neon.running.provenance import Record, record_of
@@ -64,6 +65,12 @@ class Results:
             raise UserError(f"--main {model}: the files are of {', '.join(models)}")
         self.main, self.sizes = model or (models[-1] if models else ""), sizes
         self.statistics: dict[tuple[System, str], list[Statistics]] = {}
+
+    @property
+    def has_papers_metrics(self) -> bool:
+        """Whether the grid's runs have all four, which its claims and plots need."""
+        grid = [system for system in self.runs if system.task]
+        return bool(grid) and all((system, name) in self.statistics for system in grid for name in paper.METRICS)
 
     def input_order(self, system: System) -> list[int]:
         """The places of its rows, in the order of their file."""

@@ -119,6 +119,8 @@ def compute_stage(batch: list[Passage], stage: Stage, journal: Journal) -> None:
             results = stage.compute(list(missing.values()))
         except Refused as refused:
             causes = {key: refused.causes.get(str(row["id"])) for key, row in missing.items()}
+            if not any(causes.values()):
+                raise
             for passage in batch:
                 passage.refusal = passage.refusal or causes.get(passage.key)
         else:
