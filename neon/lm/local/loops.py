@@ -11,8 +11,9 @@ import numpy as np
 from numpy import float32, int32
 
 numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # torch's threads
-VECTORS = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy", "cache": True}
-step, for_each_token = numba.njit(**VECTORS), numba.njit(parallel=True, **VECTORS)
+# No fast-math: with it, a loop that was just compiled and one that comes from numba's cache round differently.
+EXACT = {"error_model": "numpy", "cache": True}
+step, for_each_token = numba.njit(**EXACT), numba.njit(parallel=True, **EXACT)
 Array = np.ndarray
 
 
@@ -31,12 +32,13 @@ def exp(x: float32) -> float32:
     return series * int32((int32(whole) + 127) << 23).view(float32)
 
 
-@step
+@numba.njit(fastmath={"reassoc"}, **EXACT)
 def dot(a: Array, b: Array) -> float32:
-    total = float32(0)
+    """Vectors must sum in an order of their own. In float64, that does not show."""
+    total = 0.0
     for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
+        total += np.float64(a[i]) * b[i]
+    return float32(total)
 
 
 @step

@@ -102,6 +102,7 @@ class Pass:
     def add_token_by_token(self, query: Tensor, keys: Tensor, values: Tensor, shared: Tensor, mass: Tensor) -> Tensor:
         from neon.lm.local import loops
 
+        loops.use_threads(torch.get_num_threads())
         loops.attend(query.numpy(), keys.numpy(), values.numpy(), self.lane, self.sees, shared.numpy(), mass.numpy())
         return shared
 

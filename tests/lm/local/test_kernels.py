@@ -154,10 +154,16 @@ def test_the_decoder_stands_in_only_for_the_models_whose_logits_it_gives(tiny, k
 
 
 @pytest.mark.slow
-def test_a_second_run_on_the_decoder_imports_no_transformers(tiny):
-    run = f"import neon, sys; neon.explain('Fish knit.', model={tiny('llama')!r}); print('transformers' in sys.modules)"
-    printed = [subprocess.check_output([sys.executable, "-c", run], cwd=ROOT, text=True) for _ in range(2)]
-    assert printed[1] == "False\n"
+def test_a_second_run_gives_the_bits_of_the_one_that_compiled_and_imports_no_transformers(tiny, tmp_path):
+    run = f"""
+import sys
+from neon.lm.completion import Prompt
+from neon.lm.local.model import local_model
+print(local_model({tiny("wide")!r}, "8bit", None, None).score([(Prompt({SHARED!r}, "Incorrect"), {STATEMENTS!r})]))
+print("transformers" in sys.modules)"""
+    fresh = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    first, second = (subprocess.check_output([sys.executable, "-c", run], cwd=ROOT, env=fresh) for _ in range(2))
+    assert second == first.replace(b"True", b"False") != first
 
 
 def test_the_gate_is_torchs_from_far_below_zero_to_far_above():

@@ -163,7 +163,7 @@ def libraries_map(config, precision, room, monkeypatch):
     own = placement._get_device_map
     monkeypatch.setattr(tf.modeling_utils, "_get_device_map", stop)
     options = {"device_map": "auto", "max_memory": room, "quantization_config": placement.quantization(precision)}
-    with pytest.raises((Planned, ValueError), match=r"\{|dispatched on the CPU or the disk") as stopped:
+    with pytest.raises((Planned, ValueError), match=r"OrderedDict|dispatched on the CPU or the disk") as stopped:
         tf.OPTForCausalLM.from_pretrained(None, config=config, state_dict={}, dtype=torch.float16, **options)
     where = stopped.value.args[0]
     return dict(where) if stopped.type is Planned and set(where.values()) <= set(room) else None
