@@ -44,8 +44,8 @@ def flips(rows: Sequence[Row]) -> bool:
 
 
 def against(text: str, other: str) -> Pieces:
-    """With the words marked that the other text lacks."""
-    return in_pieces(text, changed(text, other) if text != other else [])
+    """With the words marked that the other text lacks, if there is one."""
+    return in_pieces(text, changed(text, other) if other and text != other else [])
 
 
 def doubt(rows: Sequence[Row], scores: Sequence[float | None]) -> float:

@@ -21,9 +21,9 @@ def edits(first: Row, last: Row, console: Console) -> Iterator[Text]:
     if not (old.explanation or new.explanation):
         pairs.append((" / ".join(old.instantiations), " / ".join(new.instantiations)))
     for before, after in pairs:
-        if before != after:
-            yield Text("  - ", "red") + with_marks(against(before, after), "red", console)
-            yield Text("  + ", "green") + with_marks(against(after, before), "green", console)
+        for sign, colour, text, other in (("-", "red", before, after), ("+", "green", after, before)):
+            if text and text != other:
+                yield Text(f"  {sign} ", colour) + with_marks(against(text, other), colour, console)
 
 
 def print_changes(first: Sequence[Row], last: Sequence[Row]) -> None:
