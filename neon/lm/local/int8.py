@@ -1,8 +1,8 @@
 """Linear layers with 8-bit weights and inputs, on oneDNN's kernels, which use AMX, VNNI or AVX2 as the CPU has them.
 
 A few of a layer's inputs are a hundred times the others, and one scale for them all would leave the others no bits. So
-inputs and weights are both turned, in blocks, by one orthogonal Hadamard matrix. That leaves their product as it is,
-and spreads each outlier over its block (QuaRot, Ashkboos et al. 2024). It needs no calibration text.
+inputs and weights are both turned, in groups, by one orthogonal Hadamard matrix. That leaves their product as it is,
+and spreads each outlier over its group (QuaRot, Ashkboos et al. 2024). It needs no calibration text.
 
 Each token has a scale of its own and the sums are of whole numbers, so no token's result depends on another's.
 """
