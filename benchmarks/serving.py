@@ -40,7 +40,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.prompts.append(body["prompt"])
-        *_, sentence, label = ["", *body["prompt"].splitlines()]
+        sentence, label = f"\n{body['prompt']}".split("\n")[-2:]
         believed = "Surely" in sentence and len(sentence) % 10
         own = f"Surely {'x' * (body['seed'] % 7)} {sentence.partition(': ')[2]}"
         time.sleep(DELAY)
