@@ -59,7 +59,7 @@ CONFIGS = {
     "gemma": lambda: tf.GemmaConfig(**LLAMA, tie_word_embeddings=False),  # Llama's names, and other arithmetic
     "gemma3": lambda: tf.Gemma3TextConfig(**LLAMA, sliding_window=8, tie_word_embeddings=False),
     "wide": lambda: tf.LlamaConfig(**SHAPE | {"hidden_size": 256}, intermediate_size=1408, num_key_value_heads=2),
-    "convolving": lambda: tf.Lfm2Config(**LLAMA, layer_types=["conv", "full_attention"]),  # mixes outside attention
+    "convolving": lambda: tf.Lfm2Config(**LLAMA, layer_types=["full_attention", "conv"]),  # mixes outside attention
     "sliding": lambda: tf.MistralConfig(**LLAMA, sliding_window=8),
     "alibi": lambda: tf.BloomConfig(**SHAPE, initializer_range=0.3),
     "roberta": lambda: tf.RobertaConfig(**SHAPE, intermediate_size=64, initializer_range=0.1),
