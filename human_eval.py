@@ -80,10 +80,8 @@ def instructions(study: str) -> str:
 
 def make_sheets(study: str, settings: SheetSettings) -> None:
     field, count = ("explanation", 2) if study == "compare" else ("instantiations", 1)
-    files, folder = (
-        same_rows({str(path): read_rows(path, None, [field], settings.layout) for path in settings.files}),
-        settings.output,
-    )
+    files = same_rows({str(path): read_rows(path, None, [field], settings.layout) for path in settings.files})
+    folder = settings.output
     if not len(files) == len(settings.files) == count:
         raise UserError("give two different files to compare" if count == 2 else "give one file of instantiations")
     if folder.exists() and any(folder.iterdir()):

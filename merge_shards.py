@@ -20,14 +20,7 @@ from neon.running.output import print_rows, write_rows
 from neon.running.provenance import Record, outcome
 from neon.settings import BaseSettings, option
 
-OWN = (
-    "shard",
-    "rows",
-    "sha256",
-    "degraded",
-    "precision",
-    "json_columns",
-)  # what may differ between the shards of one run
+OWN = ("shard", "rows", "sha256", "degraded", "precision", "json_columns")  # what may differ between one run's shards
 
 
 @dataclass(frozen=True, kw_only=True)

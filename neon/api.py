@@ -17,14 +17,14 @@ from neon.scripts import evaluate as evaluate_script
 from neon.scripts import explain as explain_script
 
 
-def as_rows(name: str, values: Any, limit: int | None, layout: Layout, need: Iterable[str] = ()) -> list[Row]:
+def as_rows(name: str, values: Any, limit: int | None, layout: Layout) -> list[Row]:
     if isinstance(values, os.PathLike):
-        return read_rows(Path(values), limit, need, layout)
+        return read_rows(Path(values), limit, layout=layout)
     if hasattr(values, "columns"):  # a data frame: polars', or pandas'
         values = values.to_dicts() if hasattr(values, "to_dicts") else values.to_dict("records")
     elif isinstance(values, str | Mapping) or not isinstance(values, Iterable):
         values = [values]
-    return rows_from(name, values, limit, need, layout)
+    return rows_from(name, values, limit, layout=layout)
 
 
 def explain(statements: Any, **settings: Any) -> list[Row]:

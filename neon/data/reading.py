@@ -56,9 +56,8 @@ def with_fields(record: Mapping[str, Any], layout: Layout) -> Row:
             read[field] = [str(row[column]).strip() for column in columns if not cells.is_nothing(row[column])]
         elif columns:
             read[field] = row[columns[0]]
-    return (
-        set_aside(row, [field for field in read if field in row and row[field] != read[field]]) | read if read else row
-    )
+    displaced = [field for field in read if field in row and row[field] != read[field]]
+    return (set_aside(row, displaced) if displaced else row) | read
 
 
 def checked_rows(source: str, records: Iterable[Record], layout: Layout, need: Iterable[str], table: bool) -> list[Row]:
