@@ -1,5 +1,6 @@
 """The recipe against mocks that behave as real servers are documented to, and against a real one."""
 
+import itertools
 import json
 import math
 import signal
@@ -13,6 +14,7 @@ from pathlib import Path
 import pytest
 from conftest import command, meta, read, write
 
+import neon
 from benchmarks.peers import served
 from neon import UserError
 from neon.lm.backend import ModelSettings, open_backend
@@ -160,6 +162,14 @@ def test_demonstrations_become_turns_and_reasoning_is_off(mock, cli):
     assert "top_p" not in mock.seen[0]  # with one, TGI would sample
 
 
+def test_prompts_that_begin_alike_are_sent_together(mock):
+    """Each row has a premise or none, by turns, and so another prompt than the row before it."""
+    rows = [{"statement": f"He drinks {i} apples.", **({"premise": "A man sits."} if i % 2 else {})} for i in range(6)]
+    neon.explain(rows, server=mock.url, concurrency=1, assume_false=True, retries=0)
+    beginnings = [prompt_of(body)[:200] for body in mock.seen[:6]]
+    assert len(list(itertools.groupby(beginnings))) == 2
+
+
 def test_null_log_probabilities_give_the_word_as_the_verdict(mock, cli):
     mock.script = [answer("**Yes**.", logprobs={"tokens": ["x"], "token_logprobs": [None]})]
     [row] = cli.rows("phase2_explain", *mock.flags)
@@ -189,7 +199,13 @@ def test_reasoning_apart_from_the_answer_gets_room(mock, cli):
     assert cli.rows(*mock.explain, "--chat")[0]["explanation"] == REASON
 
 
-@pytest.mark.parametrize("fault", [(429, {}), (500, {}), None, answer("")])
+RATE_LIMITS = [  # that speak of money or a quota, as Groq's and Gemini's do
+    refusal("Rate limit reached. Need more tokens? Upgrade at /settings/billing", 429, code="rate_limit_exceeded"),
+    refusal("You exceeded your current quota, please check your billing details. Please retry in 1.5ms.", 429),
+]
+
+
+@pytest.mark.parametrize("fault", [(429, {}), *RATE_LIMITS, (500, {}), None, answer("")])
 def test_faults_that_another_try_can_mend(mock, cli, fault):
     mock.script.insert(0, fault)
     assert cli.rows(*mock.explain)[0]["explanation"] == REASON
@@ -202,6 +218,8 @@ def test_faults_that_another_try_can_mend(mock, cli, fault):
         (refusal(f"too long for {KEY}"), 1, "too long for [key]"),
         (refusal("slow down", 429), connection.RATE_LIMITED_TRIES, "slow down"),
         (refusal("You exceeded your current quota", 429, code="insufficient_quota"), 1, "current quota"),
+        (refusal("No more", 429, code="organization_spend_limit_exceeded"), 1, "No more"),
+        (refusal("Quota exceeded: RequestsPerDay. Please retry in 1ms.", 429), 1, "PerDay"),
         (refusal("on fire", 500), connection.TRIES, "on fire"),
         (None, connection.TRIES, "connection failed"),
         ((200, {"choices": []}), 1, "not one choice"),

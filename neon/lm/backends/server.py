@@ -111,13 +111,14 @@ class Server(Backend):
         return f"{self.url}: its answer is empty"
 
     def ask_all(self, calls: dict[str, Call]) -> dict[str, Answer | str]:
-        """This pool's threads, unlike concurrent.futures', do not keep a process alive after Ctrl-C."""
+        """Prompts that begin alike are sent together: a server may remember only the last one that it has read."""
         from tqdm import tqdm
 
-        given_up = threading.Event()
+        given_up, in_order = threading.Event(), sorted(calls, key=lambda key: calls[key][0].prompt.text)
+        # This pool's threads, unlike concurrent.futures', do not keep a process alive after Ctrl-C.
         with ThreadPool(min(self.settings.concurrency, len(calls))) as pool:
             try:
-                outcomes = pool.imap_unordered(lambda key: (key, self.ask(calls[key], given_up)), calls)
+                outcomes = pool.imap_unordered(lambda key: (key, self.ask(calls[key], given_up)), in_order)
                 return dict(tqdm(outcomes, "asking", len(calls), leave=False, unit="request", delay=5))
             finally:
                 given_up.set()

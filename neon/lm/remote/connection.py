@@ -16,7 +16,11 @@ TRIES = 5  # after a 5xx or a dropped line
 RATE_LIMITED_TRIES = 12
 PAUSE, LONGEST_PAUSE = 0.5, 60.0  # seconds; the first, which doubles, and the most that is ever waited
 TIMEOUT = httpx2.Timeout(600, connect=10)
-NO_QUOTA = re.compile(r"insufficient.(quota|funds|credit|balance)|current quota|billing|out of credit", re.IGNORECASE)
+NO_QUOTA = re.compile(
+    r"insufficient.(quota|funds|credit|balance)|current quota|spend.limit|out of credit", re.IGNORECASE
+)
+WAIT = re.compile(r"(?:try again in|retry in|retryDelay)\W+(\d+(?:\.\d+)?) ?(ms|s)", re.IGNORECASE)
+LASTING = re.compile(r"PerDay|limit: 0\b")  # Gemini names a wait for these too
 
 
 class Rejected(UserError):
@@ -58,7 +62,15 @@ def asked_pause(response: httpx2.Response) -> float | None:
     for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         with contextlib.suppress(KeyError, ValueError):
             return max(0.0, float(response.headers[header]) * unit)
-    return None
+    stated = WAIT.search(response.text)
+    return float(stated[1]) / (1000 if stated[2].lower() == "ms" else 1) if stated else None
+
+
+def passes_soon(response: httpx2.Response) -> bool:
+    """Whether a 429 only means "slow down". Gemini words that as a spent quota, but says how long to wait."""
+    text = response.text
+    spent = LASTING.search(text) or (NO_QUOTA.search(text) and not WAIT.search(text))
+    return not spent and (asked_pause(response) or 0) <= LONGEST_PAUSE
 
 
 class Connection:
@@ -93,7 +105,7 @@ class Connection:
                 if response.is_success:
                     return self.content(response)
                 problem, pause = self.problem(response), asked_pause(response)
-                if response.status_code == 429 and not NO_QUOTA.search(response.text) and (pause or 0) <= LONGEST_PAUSE:
+                if response.status_code == 429 and passes_soon(response):
                     rate_limits += 1
                 elif response.status_code in (408, 409) or (response.is_server_error and response.status_code != 501):
                     failures += 1
