@@ -18,7 +18,17 @@ from typing import NamedTuple
 
 from neon import UserError
 from neon.data.rows import Result, Row, text_of, tidy
-from neon.data.words import FUNCTION_WORDS, WORD, changed, content, gives_back, new_words, quick_stemmer, words
+from neon.data.words import (
+    FUNCTION_WORDS,
+    WORD,
+    changed,
+    content,
+    gives_back,
+    joins_sentences,
+    new_words,
+    quick_stemmer,
+    words,
+)
 from neon.lm.backend import Backend, open_backend
 from neon.lm.completion import GREEDY, Completion, Request, Seeds, seeds_for
 from neon.prompting import truth
@@ -31,8 +41,10 @@ from neon.running.inputs import POSITIVE, input_rows
 from neon.running.phases import Phase, PhaseSettings, degraded, run_phases, warm_up_while_waiting
 from neon.settings import Given, setting
 
-BELIEVED = 1.0  # the log-odds of being true that a correction must pass: the model leans to yes
-CREDIBLE = -1.0  # those that a reason must pass: it names what is absurd, which lowers its odds even where it is true
+BELIEVED = 2.0  # the log-odds of being true that a correction must pass: the model leans to yes
+# Those that a reason must pass, by its verdict. One that names what is absurd has low odds even where it is true.
+CREDIBLE = {True: 1.0, False: -1.0}
+NO_CLAIM = 2.0  # the log-odds, of two questions together, from which a text gets no verdict
 CONFLICT_SHARE = 0.45  # of a statement's words, at most
 FAINT_VOTE = 0.1  # of the top vote: below it, a word only went along in one long rewrite
 FUNCTION_WORD_VOTE = 0.3  # "a" often changes only because the next word does
@@ -64,7 +76,7 @@ PAPER = Settings(preset="paper", n=5, assume_false=True, temperature=0.0, max_to
 class Verdict(NamedTuple):
     p_true: float | None = None
     seems_true: bool | None = None
-    correction: str | None = None
+    variants: Sequence[truth.Belief] = ()  # in the instantiations of a statement that is taken to be false
 
 
 class Answer(NamedTuple):
@@ -95,13 +107,20 @@ def conflict(statement: str, variants: Sequence[str]) -> list[str]:
     return [typed[i] for i in sorted(ranked[:most])]
 
 
-def correction(variants: list[str], beliefs: list[truth.Belief], statement: str) -> str | None:
-    """The nearest variant that the model believes."""
-    believed = [variant for variant, belief in zip(variants, beliefs, strict=True) if belief.odds > BELIEVED]
-    different = [variant for variant in believed if not gives_back(variant, statement)]
-    return min(
-        different, key=lambda variant: len(changed(statement, variant) + changed(variant, statement)), default=None
-    )
+def correction(statement: str, beliefs: dict[str, truth.Belief], reason: str | None) -> str | None:
+    """The nearest variant that the model believes. Leaning to it is enough where the reason has its new words too."""
+    stem = quick_stemmer()
+
+    def is_believed(variant: str) -> bool:
+        new = new_words(variant, statement, stem)
+        borne_out = bool(new) and new <= content(reason or "", stem)
+        return beliefs[variant].odds > (0 if borne_out else BELIEVED)
+
+    def distance(variant: str) -> int:
+        return len(changed(statement, variant)) + len(changed(variant, statement))
+
+    different = [variant for variant in beliefs if not gives_back(variant, statement)]
+    return min(filter(is_believed, different), key=distance, default=None)
 
 
 def calibration(row: Row, settings: Settings, prompter: Prompter) -> Calibration:
@@ -110,21 +129,25 @@ def calibration(row: Row, settings: Settings, prompter: Prompter) -> Calibration
 
 def verdict(row: Row, evidence: truth.Evidence, settings: Settings, prompter: Prompter) -> Verdict:
     p_true = round(calibration(row, settings, prompter).probability(evidence.signals), 3)
-    fix = None if p_true > 0.5 else correction(instantiations(row, settings), evidence.variants, row["statement"])
-    return Verdict(p_true if math.isfinite(evidence.signals.answer) else None, p_true > 0.5, fix)
+    has_odds, is_true = math.isfinite(evidence.signals.answer), p_true > 0.5
+    return Verdict(p_true if has_odds else None, is_true, () if is_true else evidence.variants)
+
+
+def is_no_claim(evidence: truth.Evidence, claim_odds: float) -> bool:
+    """The model is a little doubtful of any absurd claim, so both of its answers must speak against one."""
+    return claim_odds <= 0 and max(evidence.doubt, 0) - claim_odds > NO_CLAIM
 
 
 def verdicts(rows: list[Row], settings: Settings, prompter: Prompter) -> list[Verdict]:
     """An opinion, a question or noise gets none. Only a statement that may be one of those is asked about twice."""
     variants = [instantiations(row, settings) for row in rows]
     if settings.assume_false:
-        believed = zip(variants, truth.beliefs(prompter, rows, variants), rows, strict=True)
-        return [Verdict(correction=correction(own, beliefs, row["statement"])) for own, beliefs, row in believed]
+        return [Verdict(variants=beliefs) for beliefs in truth.beliefs(prompter, rows, variants)]
     evidence = truth.evidence(prompter, rows, variants)
     found = [verdict(row, own, settings, prompter) for row, own in zip(rows, evidence, strict=True)]
-    doubtful = [i for i, row in enumerate(rows) if evidence[i].doubtful or tidy(row["statement"]).endswith("?")]
-    for i, is_claim in zip(doubtful, truth.are_claims(prompter, [rows[i] for i in doubtful]), strict=True):
-        if not is_claim or evidence[i].signals.answer == 0:
+    doubtful = [i for i, row in enumerate(rows) if evidence[i].doubt >= 0 or tidy(row["statement"]).endswith("?")]
+    for i, odds in zip(doubtful, truth.claim_odds(prompter, [rows[i] for i in doubtful]), strict=True):
+        if is_no_claim(evidence[i], odds) or evidence[i].signals.answer == 0:
             found[i] = Verdict()
     return found
 
@@ -171,8 +194,8 @@ def is_reason(completion: Completion, row: Row) -> bool:
     (premise, statement), stem = text_of(row), quick_stemmer()
     subject = content(f"{premise} {statement}", stem)
     on_the_subject = not subject or bool(subject & content(completion.text, stem))
-    says_more = bool(new_words(completion.text, statement, stem)) and not gives_back(completion.text, statement)
-    return not completion.cut and on_the_subject and says_more
+    says_more = bool(new_words(completion.text, statement, stem)) or joins_sentences(completion.text, statement, stem)
+    return not completion.cut and on_the_subject and says_more and not gives_back(completion.text, statement)
 
 
 def without_context(row: Row) -> Row:
@@ -180,8 +203,8 @@ def without_context(row: Row) -> Row:
     return {"id": row["id"], "statement": row["statement"]}
 
 
-def passing(rows: list[Row], sent: list[list[Request]], prompter: Prompter) -> list[Outcome]:
-    """For each row, the answer to its requests that is a reason and is believed most, if any is believed."""
+def passing(rows: list[Row], sent: list[list[Request]], floors: list[float], prompter: Prompter) -> list[Outcome]:
+    """For each row, the answer to its requests that is a reason and is believed most, if that is above its floor."""
     completions = iter(prompter.backend.complete([request for own in sent for request in own]))
     answers = [[Answer(request, each) for request in own for each in next(completions)] for own in sent]
     reasons = [
@@ -190,9 +213,9 @@ def passing(rows: list[Row], sent: list[list[Request]], prompter: Prompter) -> l
     texts = [[each.completion.text for each in own] for own in reasons]
     beliefs = truth.beliefs(prompter, list(map(without_context, rows)), texts)
     outcomes = []
-    for written, own, believed in zip(answers, reasons, beliefs, strict=True):
+    for written, own, believed, floor in zip(answers, reasons, beliefs, floors, strict=True):
         odds = [belief.odds for belief in believed]
-        best = own[odds.index(max(odds))] if odds and max(odds) > CREDIBLE else None
+        best = own[odds.index(max(odds))] if odds and max(odds) > floor else None
         outcomes.append(Outcome(best, [each.completion for each in written]))
     return outcomes
 
@@ -200,11 +223,12 @@ def passing(rows: list[Row], sent: list[list[Request]], prompter: Prompter) -> l
 def reasons(rows: list[Row], found: list[Verdict], settings: Settings, prompter: Prompter) -> list[Outcome]:
     """A checked reason for each verdict. Only the rows whose first one fails cost more."""
     judged = [i for i, each in enumerate(found) if each.seems_true is not None or settings.assume_false]
-    outcomes = [Outcome(None, []) for _ in rows]
+    outcomes, is_true = [Outcome(None, []) for _ in rows], [bool(each.seems_true) for each in found]
     for attempt in TRIES:
         waiting = [i for i in judged if not outcomes[i].answer]
-        sent = [attempt(rows[i], bool(found[i].seems_true), settings, prompter) for i in waiting]
-        for i, (answer, written) in zip(waiting, passing([rows[i] for i in waiting], sent, prompter), strict=True):
+        sent = [attempt(rows[i], is_true[i], settings, prompter) for i in waiting]
+        passed = passing([rows[i] for i in waiting], sent, [CREDIBLE[is_true[i]] for i in waiting], prompter)
+        for i, (answer, written) in zip(waiting, passed, strict=True):
             outcomes[i] = Outcome(answer, outcomes[i].written + written)
     return outcomes
 
@@ -218,10 +242,13 @@ def only_answers(rows: list[Row], settings: Settings, prompter: Prompter) -> lis
 def result(row: Row, found: Verdict, outcome: Outcome, settings: Settings, prompter: Prompter) -> Result:
     variants, answer = instantiations(row, settings), outcome.answer
     is_false = settings.assume_false or found.seems_true is False
+    reason = answer.completion.text if answer else None
+    fix = correction(row["statement"], dict(zip(variants, found.variants, strict=False)), reason)
+    judged = {"p_true": found.p_true, "seems_true": found.seems_true, "correction": fix}
     added = {
         "conflict": conflict(tidy(row["statement"]), variants) if is_false else [],
-        **({} if settings.preset else found._asdict()),
-        "explanation": answer.completion.text if answer else None,
+        **({} if settings.preset else judged),
+        "explanation": reason,
         "prompt": answer.request.prompt.text if answer else None,
     }
     has_verdict = is_false or bool(found.seems_true)

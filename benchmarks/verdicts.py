@@ -32,7 +32,9 @@ def judged(rows: list[Row], backend: Backend) -> dict[str, list[Row]]:
     prompter, ways = phase2_explain.phase(second, backend).prompter, {}
     for way, settings in ((WHOLE, second), (NO_VARIANTS, replace(second, n=0))):
         found = phase2_explain.verdicts(list(hinted), settings, prompter)
-        ways[way] = [row | each._asdict() for row, each in zip(rows, found, strict=True)]
+        ways[way] = [
+            row | {"p_true": each.p_true, "seems_true": each.seems_true} for row, each in zip(rows, found, strict=True)
+        ]
     beliefs = truth.beliefs(prompter, rows, [[row["statement"]] for row in rows])
     chances = [float(expit(own.odds / 2)) for [own] in beliefs]
     ways[ANSWER] = [row | {"p_true": row["p_true"] and p} for row, p in zip(ways[WHOLE], chances, strict=True)]

@@ -115,8 +115,8 @@ def credulous(monkeypatch):
     """Every answer passes as a reason, so that a random model's rows have explanations to compare."""
     for script in ("phase2_explain", "neon.scripts.phase2_explain"):
         monkeypatch.setattr(importlib.import_module(script), "is_reason", lambda *_: True)
-        monkeypatch.setattr(importlib.import_module(script), "CREDIBLE", -1e9)
-    monkeypatch.setattr("neon.prompting.truth.are_claims", lambda _, rows: [True] * len(rows))
+        monkeypatch.setattr(importlib.import_module(script), "CREDIBLE", {True: -1e9, False: -1e9})
+    monkeypatch.setattr("neon.prompting.truth.claim_odds", lambda _, rows: [1.0] * len(rows))
 
 
 def read(path):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 
 Stem = Callable[[str], str]
 WORD = re.compile(r"\d+(?:[.,:]\d+)+|\w+(?:['’]\w+)*")
+SENTENCE_BREAK = re.compile(r"(?<=\w{3}[.!?])\s+")  # not after "Dr." or an initial
 FUNCTION_WORDS = frozenset(
     """a an the this that these those i me my mine you your yours he him his she her hers it its we us our ours they
     them their theirs myself yourself himself herself itself ourselves themselves who whom whose which what when where
@@ -43,6 +44,16 @@ def quick_stemmer() -> Stem:
 def content(text: str, stem: Stem | None = None) -> set[str]:
     """The stems of a text's content words."""
     return set(map(stem or stemmer(), set(words(text)) - FUNCTION_WORDS))
+
+
+def joins_sentences(explanation: str, statement: str, stem: Stem | None = None) -> bool:
+    """Whether one sentence sets the statement's sentences against each other, which takes no new word."""
+    parts, own = SENTENCE_BREAK.split(statement), content(explanation, stem)
+    is_one, is_denial = (
+        not SENTENCE_BREAK.search(explanation),
+        " ".join(words(statement)) in " ".join(words(explanation)),
+    )
+    return is_one and not is_denial and sum(bool(own & content(part, stem)) for part in parts) > 1
 
 
 def new_words(explanation: str, statement: str, stem: Stem | None = None) -> set[str]:

@@ -17,7 +17,7 @@ STRONGEST_SENSE = 10.0  # it is a sum over tokens, and would outweigh the other 
 
 class Belief(NamedTuple):
     odds: float  # the log-odds of true against false. They are infinite where a back end gives only the word
-    doubtful: bool  # "neither" was the likeliest answer
+    doubt: float  # those of "neither" against the likelier of the two
 
 
 def question(prompter: Prompter, purpose: str, row: Row, sentence: str) -> Request:
@@ -34,7 +34,7 @@ def ask(
 
 
 def belief(yes: float, no: float, neither: float) -> Belief:
-    return Belief(0.0 if yes == no else round(yes - no, 3), neither >= max(yes, no))
+    return Belief(0.0 if yes == no else round(yes - no, 3), neither - max(yes, no))
 
 
 def beliefs(prompter: Prompter, rows: Sequence[Row], sentences: Sequence[Sequence[str]]) -> list[list[Belief]]:
@@ -53,7 +53,7 @@ def sense(prompter: Prompter, rows: Sequence[Row]) -> list[float]:
 
 class Evidence(NamedTuple):
     signals: Signals
-    doubtful: bool
+    doubt: float
     variants: list[Belief]
 
 
@@ -64,11 +64,11 @@ def evidence(prompter: Prompter, rows: Sequence[Row], variants: Sequence[Sequenc
     for (*others, own), sensible in zip(beliefs(prompter, rows, asked), sense(prompter, rows), strict=True):
         best = max(each.odds for each in (own, *others))
         gap = best - own.odds if math.isfinite(best - own.odds) else 0.0
-        found.append(Evidence(Signals(own.odds, sensible, gap), own.doubtful, others))
+        found.append(Evidence(Signals(own.odds, sensible, gap), own.doubt, others))
     return found
 
 
-def are_claims(prompter: Prompter, rows: Sequence[Row]) -> list[bool]:
-    """Whether each statement is of a kind that can be true or false."""
+def claim_odds(prompter: Prompter, rows: Sequence[Row]) -> list[float]:
+    """The log-odds that each statement is of a kind that can be true or false."""
     scores = ask(prompter, "kind", rows, [[row["statement"]] for row in rows])
-    return [claim > max(opinion, other) for [(claim, opinion, other)] in scores]
+    return [claim - max(opinion, other) for [(claim, opinion, other)] in scores]

@@ -59,7 +59,7 @@ class Scripted(Backend):
     def scores(self, sentence, answers):
         belief = self.beliefs.get(sentence, -3)
         if " claim" in answers:
-            return [-5, 0, -5] if sentence in self.opinions else [0, -5, -5]
+            return [-self.opinions.get(sentence, -5), 0, -9]
         if not self.logprobs:
             return [0 if answer == (" yes" if belief > 0 else " no") else -math.inf for answer in answers]
         return [-2, -3, 0] if belief == NEITHER else [belief, 0, -9]
@@ -68,7 +68,7 @@ class Scripted(Backend):
 @pytest.fixture
 def model(monkeypatch):
     texts = {"fix": ["Fish swim."], "false": ["Fish have no hands."], "hinted": ["Fish."], "true": ["Fish have fins."]}
-    for name, value in {"texts": texts, "beliefs": dict(BELIEFS), "opinions": [], "asked": []}.items():
+    for name, value in {"texts": texts, "beliefs": dict(BELIEFS), "opinions": {}, "asked": []}.items():
         monkeypatch.setattr(Scripted, name, value, raising=False)
     return Scripted
 
@@ -108,12 +108,22 @@ def test_what_is_assumed_false_is_explained_as_false(model):
 
 def test_an_opinion_gets_no_verdict_and_no_reason_but_a_doubtful_claim_does(model):
     model.beliefs |= {"Fish are best.": NEITHER, "Fish are odd.": NEITHER, "Do fish swim?": 5}
-    model.opinions += ["Fish are best.", "Do fish swim?"]
+    model.opinions |= {"Fish are best.": 1, "Do fish swim?": 3}
     for text in model.opinions:
         row = explain(text)
         assert (*answer(row), row["p_true"], row["prompt"]) == (None,) * 5
     assert {kind for kind, _ in model.asked} == {"fix"}
     assert explain("Fish are odd.")["seems_true"]
+
+
+def test_a_slight_doubt_withholds_no_verdict(model):
+    model.beliefs["Fish hum?"], model.opinions["Fish hum?"] = -5, 1.5
+    assert explain("Fish hum?")["seems_true"] is False
+
+
+def test_a_reason_for_a_truth_must_be_believed_more_than_one_that_names_an_absurdity(model):
+    model.beliefs |= {"Fish have no hands.": 0.5, "Fish have fins.": 0.5}
+    assert [explain(text)["explanation"] for text in ("Fish knit.", "Fish swim.")] == ["Fish have no hands.", None]
 
 
 @pytest.mark.parametrize(
@@ -140,6 +150,27 @@ def test_the_correction_is_the_nearest_instantiation_that_is_believed(model):
     model.texts["fix"] = ["Old people knit.", "Fish sew.", "Fish swim."]
     row = explain("Fish knit.", n=3)
     assert (row["instantiations"], row["correction"]) == (["Old people knit.", "Fish swim."], "Fish swim.")
+
+
+def test_a_correction_that_is_barely_believed_needs_the_reasons_words(model):
+    model.beliefs |= {"Fish swim.": 1, "Fish swim, and have no hands.": 4}
+    assert explain("Fish knit.")["correction"] is None
+    model.texts["false"] = ["Fish swim, and have no hands."]
+    assert explain("Fish knit.")["correction"] == "Fish swim."
+
+
+@pytest.mark.parametrize(
+    ("reason", "passes"),
+    [
+        ("If Ida has no car, she cannot drive her car.", True),
+        ("It is not true that Ida has no car, she drives her car.", False),
+        ("Ida has a car. She drives it.", False),
+        ("She does not drive.", False),
+    ],
+)
+def test_a_reason_needs_no_new_word_to_set_two_sentences_against_each_other(model, reason, passes):
+    model.texts["false"], model.beliefs[reason] = [reason], 5
+    assert explain("Ida has no car. She drives her car.")["explanation"] == (reason if passes else None)
 
 
 def test_only_a_row_with_no_true_instantiation_gets_more_samples(model):
