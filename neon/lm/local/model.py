@@ -24,7 +24,7 @@ from neon.process import say
 
 TRUNKS = 16  # kept between batches: the recipe has eight prompts, and a file may mix two tasks
 WORTH_KEEPING = 10**11  # a trunk's tokens times the model's parameters: a second of two cores
-CPU_ROOM = 2**30  # bytes of keys and values
+CPU_ROOM = 3 * 2**28  # bytes of keys and values
 FEW_LEAVES = 2  # up to here a step is bound by reading the weights, and a few more tokens in it cost little
 Watcher = Callable[[str], None]
 
@@ -49,10 +49,13 @@ class LocalModel:
         self.pass_tokens = 512 if build.device_type == "cpu" else 4096
         self.brief = False  # set for work that would be over before the weights were packed
         self.trunk = functools.lru_cache(TRUNKS)(self.read_trunk)
-        self.encode = functools.lru_cache(1024)(self.tokens_of)
+        self.encoded = functools.lru_cache(1024)(self.tokens_of)
 
-    def tokens_of(self, text: str, marked: bool = False) -> tuple[int, ...]:
+    def encode(self, text: str, marked: bool = False) -> tuple[int, ...]:
         """Only a `marked` text spells out special tokens. In any other they are text, and the model's own are added."""
+        return self.encoded(text, marked)
+
+    def tokens_of(self, text: str, marked: bool) -> tuple[int, ...]:
         self.tokenizer.encode_special_tokens = not marked
         tokens = self.tokenizer.encode(text, add_special_tokens=not marked).ids
         self.tokenizer.encode_special_tokens = True
@@ -250,6 +253,7 @@ class LocalModel:
             rows = [row for row, node in enumerate(nodes) for _ in asked[node]]
             values = logits[rows, [token for _, token in wanted]] - normalizers(logits)[rows]
             logprob.update(zip(wanted, values.tolist(), strict=True))
+            del logits
         return [[[logprob[step] for step in path] for path in options] for options in paths]
 
     @torch.inference_mode()

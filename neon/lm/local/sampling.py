@@ -13,6 +13,7 @@ from neon import UserError
 from neon.lm.completion import Completion, Request, first_line
 
 MAX_BLANKS = 3  # tokens of white space that may come before an answer
+ROWS_AT_ONCE = 64  # of logits that are normalised: a whole pass's copy would take a quarter of a gigabyte
 
 
 class Vocabulary:
@@ -90,7 +91,7 @@ class Draft:
 
 def normalizers(logits: Tensor) -> Tensor:
     """The log of each row's softmax denominator. `logsumexp` would sum one row in another order than many."""
-    totals = logits.amax(-1) - logits.log_softmax(-1).amax(-1)
+    totals = torch.cat([rows.amax(-1) - rows.log_softmax(-1).amax(-1) for rows in logits.split(ROWS_AT_ONCE)])
     if not totals.isfinite().all():
         raise UserError(
             "the model's logits are not finite; if it runs in half precision, use --dtype bfloat16 or float32"

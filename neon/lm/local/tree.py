@@ -162,6 +162,7 @@ class Forest:
             logits = self.network(Pass(self, nodes), list(kept))
             if kept:
                 yield list(kept.values()), logits.float()
+            del logits  # before the next pass makes its own
 
 
 def grow_trunk(network: Network, tokens: Sequence[int], pass_tokens: int) -> Trunk:
