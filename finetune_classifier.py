@@ -43,12 +43,13 @@ class TrainSettings(ReadSettings):
     output: Path = option(None, "Write the classifier here.", short="-o", metavar="FOLDER", required=True)
     dev: Path | None = option(None, "Rows to report accuracy on.", metavar="FILE")
     limit: int | None = option(None, "Take only the first N rows of each file.", within=POSITIVE)
-    model: str = option("FacebookAI/roberta-large", "The model to start from.")
+    model: str = option("FacebookAI/roberta-large-mnli", "The model to start from.")
     preset: Literal["paper"] | None = option(None, "Train as the paper's authors did.")
-    epochs: int = setting(1, "How many passes to make over the rows.", within=POSITIVE)
-    batch_size: int = setting(32, "How many sentences a step takes.", within=(2, 10**6))
-    learning_rate: float = setting(3e-5, "The peak, after 6% of the steps.")
-    frozen: float = setting(0.5, "The share of layers, from the bottom, left as they are.", within=(0, 1))
+    epochs: int = setting(5, "How many passes to make over the rows.", within=POSITIVE)
+    batch_size: int = setting(64, "How many sentences a step takes.", within=(2, 10**6))
+    learning_rate: float = setting(2e-5, "The peak, after 6% of the steps.")
+    frozen: float = setting(0.1, "The share of layers, from the bottom, left as they are.", within=(0, 1))
+    pair_loss: float = setting(1.0, "The weight of putting each pair in the right order.", within=(0, 100))
     seed: int = setting(0, "Decides every random draw.")
     save_every: float = option(240, "How often to save the training's state.", metavar="SECONDS")
 
@@ -57,13 +58,15 @@ class TrainSettings(ReadSettings):
         return PAPER if "preset" in given else cls()
 
 
-PAPER = TrainSettings(epochs=40, batch_size=160, learning_rate=1e-5, frozen=0.0)
+PAPER = TrainSettings(
+    model="FacebookAI/roberta-large", epochs=40, batch_size=160, learning_rate=1e-5, frozen=0.0, pair_loss=0.0
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreSettings(RowSettings):
     classifier: Path = option(None, "The folder that `train` wrote.", metavar="FOLDER", required=True)
-    quantize: Literal["none", "8bit"] = setting("none", "The precision of its linear layers on a CPU.")
+    quantize: Literal["none", "8bit"] = setting("8bit", "The precision of its linear layers on a CPU.")
 
 
 def pairs_in(path: Path, limit: int | None, layout: Layout = PLAIN) -> list[Pair]:
@@ -132,7 +135,7 @@ def fit(pairs: list[Pair], settings: TrainSettings, record: Record, work: Path) 
     folder.mkdir(exist_ok=True)
     for file in draft.iterdir():
         shutil.move(file, folder / file.name)
-    write_json(record_path(folder), record)
+    write_json(record_path(folder), record | {"precision": "bfloat16" if training.in_bfloat16() else "float32"})
     for file in work.glob("*.pt*"):  # with the drafts that kills left
         file.unlink()
 

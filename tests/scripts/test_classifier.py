@@ -3,10 +3,12 @@ import subprocess
 import sys
 
 import pytest
+import torch
 from accelerate import Accelerator
 from conftest import command, meta, read, write
+from torch.nn.functional import cross_entropy
 
-from neon.lm.local import encoders
+from neon.lm.local import encoders, training
 
 ROWS = [
     {"statement": f"The {x} is wrong.", "correct": f"The {x} is Correct."}
@@ -78,3 +80,10 @@ def test_training_runs_again_only_for_a_cause_that_it_names(cli, train, tmp_path
     cli(*argv, "--seed", 1)
     assert "training runs again" in cli.stderr
     assert "also --model" in cli.error(*argv, "--model", tmp_path / "model")
+
+
+def test_the_loss_is_that_of_each_label_and_of_each_pairs_order():
+    logits = torch.randn(6, 2, generator=torch.Generator().manual_seed(0))
+    labels = 3 * cross_entropy(logits, torch.tensor([0, 1] * 3))
+    order = 3 * cross_entropy((logits[:, 1] - logits[:, 0]).view(3, 2), torch.tensor([1] * 3))
+    torch.testing.assert_close([training.loss_of(logits, weight) for weight in (0, 2)], [labels, labels + 2 * order])

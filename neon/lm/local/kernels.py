@@ -99,8 +99,8 @@ class Bfloat16Linear(Linear):
 
 
 @functools.cache
-def keep_freed_memory() -> None:
+def keep_freed_memory(most: int = 2**28) -> None:
     """Else glibc hands each large tensor back to the system, and its pages cost more to get again than to fill."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**25)
-        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**28)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, most)

@@ -11,11 +11,13 @@ from typing import Any
 
 import torch
 from accelerate import Accelerator
+from torch import Tensor
+from torch.nn.functional import softplus
 from tqdm import tqdm
 
 from neon import UserError
 from neon.data.cache import intact, sealed_file
-from neon.lm.local import memory, pretrained
+from neon.lm.local import kernels, memory, pretrained
 
 MAX_LENGTH = 128
 LABELS = {0: "incorrect", 1: "correct"}
@@ -28,6 +30,7 @@ class Schedule:
     batch_size: int  # sentences a step, over all devices
     learning_rate: float
     frozen: float  # the share of layers, from the bottom, that keep their weights
+    pair_loss: float  # the weight of a pair's order, beside that of its sentences' labels
     seed: int
 
 
@@ -52,17 +55,29 @@ def freeze(model: Any, share: float) -> None:
             module.requires_grad_(False)
 
 
+def in_bfloat16() -> bool:
+    """Whether the products are. The weights and their updates stay in float32."""
+    return memory.has_bfloat16() if memory.gpus() else kernels.has("avx512_bf16", "amx_bf16")
+
+
+def loss_of(logits: Tensor, pair_loss: float) -> Tensor:
+    """The sum over pairs, from logits [2 * pairs, 2] in which each correct sentence follows its incorrect one."""
+    incorrect, correct = logits.float().diff().view(-1, 2).T  # the log-odds of being correct
+    of_labels = (softplus(incorrect) + softplus(-correct)) / 2
+    return (of_labels + pair_loss * softplus(incorrect - correct)).sum()
+
+
 @dataclass
 class Gradients:
     model: Any
     tokenizer: Any
     accelerator: Accelerator
+    pair_loss: float
     pairs_at_once: int  # halved whenever memory runs out
 
     def of_part(self, pairs: list[Any], weight: float) -> float:
         inputs = self.tokenizer.pad([side for pair in pairs for side in pair], return_tensors="pt")
-        labels = torch.arange(2 * len(pairs), device=self.accelerator.device) % 2
-        loss = self.model(**inputs.to(self.accelerator.device), labels=labels).loss * len(pairs)
+        loss = loss_of(self.model(**inputs.to(self.accelerator.device)).logits, self.pair_loss)
         self.accelerator.backward(loss * weight)
         return float(loss.detach())
 
@@ -82,7 +97,8 @@ class Gradients:
 
 def train(name: str, pairs: list[Pair], schedule: Schedule, checkpoint: Path, save_every: float) -> tuple[Any, Any]:
     """The trained model and its tokenizer. Dropout is seeded by the step, so a resumed run ends on the same weights."""
-    accelerator = Accelerator(mixed_precision="bf16" if memory.has_bfloat16() else "no")
+    accelerator = Accelerator(mixed_precision="bf16" if in_bfloat16() else "no")
+    kernels.keep_freed_memory(2**31 - 1)  # each step frees its gradients, and the next one needs as much
     torch.manual_seed(schedule.seed)
     tokenizer = pretrained.tokenizer(name)
     labels = {"id2label": LABELS, "label2id": {label: number for number, label in LABELS.items()}}
@@ -105,7 +121,7 @@ def train(name: str, pairs: list[Pair], schedule: Schedule, checkpoint: Path, sa
         start = state["step"]
     wrapped, optimizer = accelerator.prepare(model.train(), optimizer)
 
-    gradients = Gradients(wrapped, tokenizer, accelerator, schedule.batch_size)
+    gradients = Gradients(wrapped, tokenizer, accelerator, schedule.pair_loss, schedule.batch_size)
     rank, devices = accelerator.process_index, accelerator.num_processes
     warmup, saved_at = math.ceil(0.06 * len(steps)), time.monotonic()
     progress = tqdm(range(start, len(steps)), "training", len(steps), initial=start, unit="step", disable=rank > 0)

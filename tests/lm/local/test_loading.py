@@ -9,6 +9,7 @@ import huggingface_hub
 import pytest
 import torch
 import transformers as tf
+from accelerate.state import AcceleratorState
 from conftest import EXAMPLES, SHAPE, make_tokenizer
 from huggingface_hub import errors
 from safetensors.torch import load_file, save_file
@@ -118,12 +119,14 @@ def test_an_encoders_pass_that_runs_out_of_memory_is_halved():
 
 
 def test_a_training_step_that_runs_out_of_memory_gives_the_same_weights(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "in_bfloat16", lambda: False)
+    monkeypatch.setattr(AcceleratorState, "_shared_state", {})  # which remembers the precision
     folder = shutil.copytree(tiny("roberta"), tmp_path / "base")
     tf.AutoConfig.from_pretrained(folder, hidden_dropout_prob=0, attention_probs_dropout_prob=0).save_pretrained(folder)
     pairs, whole = [("", f"Fish knit {i}.", f"Fish swim {i}.") for i in range(7)], training.Gradients.of_part
 
     def weights():
-        model, _ = training.train(str(folder), pairs, training.Schedule(1, 14, 1e-3, 0, 0), tmp_path / "none", 1e9)
+        model, _ = training.train(str(folder), pairs, training.Schedule(1, 14, 1e-3, 0, 1, 0), tmp_path / "none", 1e9)
         return model.classifier.dense.weight
 
     def cramped(gradients, pairs, weight):
