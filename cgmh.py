@@ -49,11 +49,13 @@ class Settings(RowSettings):
     chains: int = setting(5, "How many chains to run for a row.", within=(1, 100))
     steps: int = setting(25, "How many steps a chain takes.", within=(1, 5000))
     seed: int = setting(0, "Decides every random draw.")
-    quantize: Literal["none", "8bit"] = setting("none", "The precision of both models' linear layers on a CPU.")
+    quantize: Literal["none", "8bit"] = setting("8bit", "The precision of both models. A GPU and the preset take none.")
 
     @classmethod
     def defaults(cls, given: Given) -> "Settings":
-        return cls(steps=50) if "preset" in given else cls()
+        if "preset" in given:
+            return cls(steps=50, quantize="none")
+        return cls(quantize="none") if may_have_gpu() else cls()
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ class Literal:
 
 def run(settings: Settings) -> None:
     rows = read_rows(settings.data / "comve/test.jsonl", settings.rows(2))
-    sampling = cgmh.Settings(mlm=MLM, lm=LM, chains=CHAINS, steps=STEPS)
+    sampling = cgmh.Settings(mlm=MLM, lm=LM, chains=CHAINS, steps=STEPS, quantize="none")
     cgmh.instantiate(rows[:1], replace(sampling, steps=1))  # loads the models
     ours, _ = timed(cgmh.instantiate, rows, sampling)
 

@@ -7,7 +7,14 @@ from neon.lm.backend import DEFAULT_MODEL
 from neon.settings import BaseSettings, option
 
 STAGES = ("generation", "recipe", "editing", "scoring", "training")
-WITHOUT_PEERS = ("commands", "files", "serving", "precision", "verdicts")  # these run only when they are named
+WITHOUT_PEERS = (
+    "commands",
+    "files",
+    "serving",
+    "precision",
+    "encoders",
+    "verdicts",
+)  # these run only when they are named
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,7 +19,8 @@ def for_inference(model: Any, name: str, quantize: str = "none") -> Loaded:
     """An encoder on this process's device: in float32, or on a CPU in 8 bits if that is asked for."""
     if memory.gpus():
         return Loaded(None, model.float().to(device()), "float32 on cuda")
-    return Loaded(None, *swapping.with_kernels(model, name, quantize, None))
+    swapped = swapping.with_kernels(model, name, quantize, None)
+    return Loaded(None, swapped.model, swapped.precision)
 
 
 @hub.kept()
@@ -28,12 +29,13 @@ def encoder(name: str, kind: str, quantize: str = "none") -> Loaded:
     return for_inference(pretrained.model(name, kind), name, quantize)
 
 
-def by_length(lengths: Sequence[int]) -> Iterator[list[int]]:
+def by_length(lengths: Sequence[int], padded: bool) -> Iterator[list[int]]:
     """Indices in groups of similar length, each as large as one pass should be."""
     budget = ENCODER_TOKENS * (16 if memory.gpus() else 1)
     group: list[int] = []
     for i in sorted(range(len(lengths)), key=lengths.__getitem__):
-        if group and (len(group) + 1) * lengths[i] > budget:
+        is_full = (len(group) + 1) * lengths[i] > budget
+        if group and (is_full or (not padded and lengths[i] > lengths[group[0]])):
             yield group
             group = []
         group.append(i)
@@ -41,10 +43,14 @@ def by_length(lengths: Sequence[int]) -> Iterator[list[int]]:
         yield group
 
 
-def in_passes(lengths: Sequence[int], run: Callable[[list[int]], Iterable[Any]]) -> list[Any]:
-    """What run(indices) gives for each text. A pass that runs out of memory is halved and tried again."""
+def in_passes(lengths: Sequence[int], run: Callable[[list[int]], Iterable[Any]], quantize: str = "none") -> list[Any]:
+    """What run(indices) gives for each text. A pass that runs out of memory is halved and tried again.
+
+    In 8 bits nothing is padded: padding changes a last bit, which rounding makes grow, so a text's result would depend
+    on its neighbours.
+    """
     results: dict[int, Any] = {}
-    waiting = list(by_length(lengths))
+    waiting = list(by_length(lengths, padded=quantize == "none"))
     while waiting:
         group = waiting.pop()
         try:
@@ -65,7 +71,7 @@ def classify(name: str, inputs: Sequence[Sequence[str]], max_length: int, quanti
     def logits(group: list[int]) -> torch.Tensor:
         return model(**encode.pad([encoded[i] for i in group], return_tensors="pt").to(device())).logits.cpu()
 
-    rows = in_passes([len(item["input_ids"]) for item in encoded], logits)
+    rows = in_passes([len(item["input_ids"]) for item in encoded], logits, quantize)
     return torch.stack(rows) if rows else torch.empty(0, model.config.num_labels)
 
 

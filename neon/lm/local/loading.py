@@ -44,8 +44,8 @@ def with_stock_layers(build: Build, brief: bool) -> Loaded:
         precision = f"{weights}{build.arithmetic} on {build.device_type}"
         return Loaded(probe.Planted(model) if on_tree else None, model, precision)
     if on_tree:
-        model, precision = swapping.with_kernels(model, build.name, build.quantize, build.dtype, brief)
-        return Loaded(probe.Planted(model, steady=not precision.startswith("float32")), model, precision)
+        model, precision, rounds = swapping.with_kernels(model, build.name, build.quantize, build.dtype, brief)
+        return Loaded(probe.Planted(model, steady=rounds), model, precision)
     dtype = build.dtype or "float32"  # layers that Neon does not know may reach into their linear layers
     memory.refuse_unless_fits(build.name, outline(build.name).parameters, dtype, quantizes=False)
     return Loaded(None, model.to(getattr(torch, dtype)), f"{dtype} on cpu")

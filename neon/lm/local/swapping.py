@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -66,15 +66,21 @@ def prepack(model: Any, kind: Callable[[Tensor, Tensor | None], Linear]) -> Any:
     return with_layers(model, {})
 
 
-def with_kernels(model: Any, name: str, quantize: str, dtype: str | None, brief: bool = False) -> tuple[Any, str]:
-    """The model on the fastest kernels for the precision asked, and what runs. `brief` work is not worth packing."""
+class Swapped(NamedTuple):
+    model: Any
+    precision: str = "float32 on cpu"
+    rounds: bool = False  # whether its linear layers round their inputs
+
+
+def with_kernels(model: Any, name: str, quantize: str, dtype: str | None, brief: bool = False) -> Swapped:
+    """The model on the fastest kernels for the precision asked. `brief` work is not worth packing."""
     narrow = next(model.parameters()).element_size() == 2
     if not kernels.available():
-        return prepack(model, kernels.WideningLinear) if narrow else model, "float32 on cpu"
+        return Swapped(prepack(model, kernels.WideningLinear) if narrow else model)
     if quantize == "8bit":
         from neon.lm.local import converted, int8
 
-        return with_layers(model, converted.layers(name, linears(model))), int8.precision()
+        return Swapped(with_layers(model, converted.layers(name, linears(model))), int8.precision(), rounds=True)
     if dtype == "bfloat16" and kernels.has("avx512_bf16", "amx_bf16"):
-        return prepack(model, kernels.Bfloat16Linear), "bfloat16 on cpu"
-    return prepack(model, kernels.WideningLinear if brief and narrow else kernels.PackedLinear), "float32 on cpu"
+        return Swapped(prepack(model, kernels.Bfloat16Linear), "bfloat16 on cpu", rounds=True)
+    return Swapped(prepack(model, kernels.WideningLinear if brief and narrow else kernels.PackedLinear))

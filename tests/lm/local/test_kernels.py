@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from benchmarks.precision import AVX2
 from neon.lm.completion import Prompt, Request
-from neon.lm.local import attention, converted, decoder, int8, kernels, loops, stored
+from neon.lm.local import attention, converted, decoder, encoders, int8, kernels, loops, stored
 from neon.lm.local.build import Build
 from neon.lm.local.model import LocalModel
 
@@ -172,16 +172,18 @@ def test_the_gate_is_torchs_from_far_below_zero_to_far_above():
     torch.testing.assert_close(found, 3 * torch.nn.functional.silu(both[:, :4001]), rtol=1e-5, atol=1e-20)
 
 
-def test_cgmh_and_the_classifier_run_in_8_bits_when_asked(cli, tiny, tmp_path):
-    flags = ["--mlm", tiny("roberta"), "--lm", tiny("gpt2"), "--steps", 2, "--chains", 1, "--quantize", "8bit"]
+def test_cgmh_and_the_classifier_run_in_8_bits_unless_told_otherwise(cli, tiny, tmp_path):
+    flags = ["--mlm", tiny("roberta"), "--lm", tiny("gpt2"), "--steps", 2, "--chains", 1]
     cli("cgmh", "--text", "A horse is a cow.", *flags, "-o", hints := tmp_path / "hints.jsonl")
     assert meta(hints)["precision"][0].startswith("int8")
+    cli("cgmh", "--text", "A horse is a cow.", *flags, "--preset", "paper", "-o", hints)
+    assert meta(hints)["precision"] == ["float32 on cpu"]
     cli(
         "finetune_classifier", "train", EXAMPLES / "comve/train.jsonl", "--model", tiny("roberta"), "-o", tmp_path / "c"
     )
     write(hints, [{"statement": "A horse is a cow.", "instantiations": STATEMENTS[:9]}])
-    argv = ["finetune_classifier", "score", hints, "--classifier", tmp_path / "c", "--quantize"]
-    [exact], [fast] = cli.rows(*argv, "none"), cli.rows(*argv, "8bit")
+    argv = ["finetune_classifier", "score", hints, "--classifier", tmp_path / "c"]
+    [exact], [fast] = cli.rows(*argv, "--quantize", "none"), cli.rows(*argv)
     assert fast["correctness"] == pytest.approx(exact["correctness"], abs=0.02)
     assert fast["correctness"] != exact["correctness"]
 
@@ -190,3 +192,10 @@ def test_a_questions_bits_do_not_depend_on_the_others_of_its_group(tiny):
     local, prompts = LocalModel(Build(tiny("wide"), "8bit")), [request.prompt for request in REQUESTS]
     [together] = local.score_answers([prompts], [" yes", " no"])
     assert [alone for [alone] in local.score_answers([[prompt] for prompt in prompts], [" yes", " no"])] == together
+
+
+def test_in_8_bits_an_encoder_gives_a_text_the_same_bits_beside_any_others(cli, tiny, tmp_path):
+    cli("finetune_classifier", "train", EXAMPLES / "comve/train.jsonl", "--model", tiny("roberta"), "-o", tmp_path)
+    texts = [[" ".join(["fish", "swim", "in", "milk", "today"] * 9)[:length]] for length in range(9, 200, 11)] * 2
+    together = encoders.classify(str(tmp_path), texts, 128, "8bit")
+    assert torch.equal(together, torch.cat([encoders.classify(str(tmp_path), [text], 128, "8bit") for text in texts]))
