@@ -15,23 +15,38 @@ RUNS = runs
 CLASSIFIER_comve = FacebookAI/roberta-large
 CLASSIFIER_esnli = FacebookAI/roberta-large
 GPT2 = openai-community/gpt2
+SMOL = HuggingFaceTB/SmolLM2
+ALL_METRICS = --metrics bleu,rouge_l,bertscore,sbert,restated,judge,sound
 
 ifeq ($(PROFILE),paper)
   MODEL = largest-opt
   SIZES = ladder
   LIMIT =
   SEEDS = 0 1 2
-  CGMH = --preset paper
+  CGMH = --preset paper --mlm FacebookAI/roberta-large --lm $(GPT2)-large
+  REPORT = $(ALL_METRICS)
   TRAIN_comve = --preset paper
   TRAIN_esnli = --preset paper
 else ifeq ($(PROFILE),cpu)
+  MODEL = $(SMOL)-1.7B
+  SIZES = $(SMOL)-135M $(SMOL)-360M $(SMOL)-1.7B
+  GRID_QUANTIZE = 8bit
+  LIMIT = 600
+  SEEDS = 0
+  CGMH = --mlm FacebookAI/roberta-base --lm $(GPT2) --steps 10 --chains 3
+  CLASSIFIER_comve = FacebookAI/roberta-large-mnli
+  CLASSIFIER_esnli = FacebookAI/roberta-large-mnli
+  TRAIN_esnli = --limit 1000 --epochs 1
+  REPORT = $(ALL_METRICS) --slow-rows 200
+else ifeq ($(PROFILE),quick)
   MODEL = $(GPT2)
   SIZES = $(GPT2) $(GPT2)-medium $(GPT2)-large
   LIMIT = 30
   SEEDS = 0
   CGMH = --mlm FacebookAI/roberta-base --lm $(GPT2) --steps 10 --chains 3
   CLASSIFIER_esnli = FacebookAI/roberta-base
-  TRAIN_esnli = --limit 600 --batch-size 16
+  TRAIN_comve = --epochs 1 --frozen 0.5 --batch-size 32 --learning-rate 3e-5 --pair-loss 0
+  TRAIN_esnli = $(TRAIN_comve) --limit 600 --batch-size 16
 else ifeq ($(PROFILE),smoke)
   DATA = examples
   CORPUS = examples/corpus.txt
@@ -43,7 +58,7 @@ else ifeq ($(PROFILE),smoke)
   CLASSIFIER_comve = sentence-transformers/all-MiniLM-L6-v2
   CLASSIFIER_esnli = sentence-transformers/all-MiniLM-L6-v2
 else
-  $(error PROFILE must be paper, cpu or smoke)
+  $(error PROFILE must be paper, cpu, quick or smoke)
 endif
 
 RUN = $(RUNS)/$(PROFILE)
@@ -59,7 +74,7 @@ GRID = reproduce table3 quality table6 table7 table8 table14 sizes
 help: ## list these targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1@\2/p' Makefile | awk -F@ '{printf "  %-11s%s\n", $$1, $$2}'
 
-reproduce: ## every table and figure; PROFILE=paper|cpu|smoke, MODEL=, LIMIT=, SEEDS=, SOURCE=, SERVER=, QUANTIZE=
+reproduce: ## every table and figure; PROFILE=paper|cpu|quick|smoke, MODEL=, LIMIT=, SEEDS=, SOURCE=, SERVER=, QUANTIZE=
 table3: ## Neon and its baselines
 quality: ## the share of instantiations that the classifier judges correct (Section 4.1)
 table6: ## before and after filtering
@@ -70,7 +85,8 @@ sizes: ## Figures 2 and 4
 $(GRID): $(READY) $(if $(filter data,$(DATA)),$(if $(SOURCE),data,data/omcs.txt))
 	@printf 'Profile $(PROFILE): '
 	@$(PY) plan_grid.py $@ -o $(RUN)/$@.plan --model $(MODEL) --sizes $(SIZES) --seeds $(subst $(comma), ,$(SEEDS)) \
-	  $(addprefix --limit ,$(LIMIT)) $(served) --data $(DATA) --corpus $(CORPUS) --index $(RUNS)/index --cgmh='$(CGMH)' \
+	  $(addprefix --limit ,$(LIMIT)) $(addprefix --quantize ,$(GRID_QUANTIZE)) $(served) --data $(DATA) --corpus $(CORPUS) --index $(RUNS)/index --cgmh='$(CGMH)' \
+	  --report='$(REPORT)' \
 	  --train-comve='--model $(CLASSIFIER_comve) $(TRAIN_comve)' --train-esnli='--model $(CLASSIFIER_esnli) $(TRAIN_esnli)'
 	@$(PY) run_jobs.py $(RUN)/$@.plan
 

@@ -5,6 +5,7 @@
 The outputs go beside the plan. neon/reporting/grid.py has the methods, and paper.py the tables that compare them.
 """
 
+import functools
 import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -12,12 +13,13 @@ from pathlib import Path
 from typing import Literal
 
 from neon import UserError
-from neon.data.files import write_text
+from neon.data.files import read_lines, write_text
 from neon.process import may_have_gpu, say
-from neon.reporting import paper
+from neon.reporting import forecast, paper
 from neon.reporting.grid import METHODS, System, short_name
 from neon.running import cli, flags
 from neon.running.inputs import POSITIVE
+from neon.running.plans import Job
 from neon.settings import BaseSettings, option
 
 GPT2, OPT = "openai-community/gpt2", "facebook/opt"
@@ -52,6 +54,7 @@ class Settings(BaseSettings):
     cgmh: str = option("", "More flags for cgmh.py.", metavar="FLAGS")
     train_comve: str = option("", "More flags for training ComVE's classifier.", metavar="FLAGS")
     train_esnli: str = option("", "More flags for training e-SNLI's classifier.", metavar="FLAGS")
+    report: str = option("", "More flags for report.py.", metavar="FLAGS")
 
     @property
     def folder(self) -> Path:
@@ -161,6 +164,7 @@ def reporting(systems: Iterable[System], settings: Settings) -> Command:
     return [
         "report.py",
         *(settings.folder / system.path for system in systems),
+        *shlex.split(settings.report),
         *("-o", settings.folder / settings.target, "--scores", settings.folder / "scores"),
         *("--sizes", *map(short_name, settings.models_by_size)),
         *(("--main", short_name(settings.model)) if settings.target != "sizes" else ()),
@@ -168,18 +172,38 @@ def reporting(systems: Iterable[System], settings: Settings) -> Command:
     ]
 
 
-def plan(settings: Settings) -> list[Command]:
+@functools.cache
+def count_rows(path: Path) -> int:
+    return sum(bool(line.strip()) for line in read_lines(path)) if path.exists() else 0
+
+
+def rows_read(task: str, settings: Settings, split: str = "test") -> int:
+    count = count_rows(settings.data / task / f"{split}.jsonl")
+    return min(count, settings.limit or count) if split == "test" else count
+
+
+def as_job(command: Command, task: str, settings: Settings) -> Job:
+    """With the seconds that it should take."""
+    job, task = Job(list(map(str, command))), "esnli" if task == "entailment" else task
+    rows = rows_read(task, settings, "train" if job.arguments[0] == "train" else "test")
+    return job._replace(seconds=forecast.model_seconds(job, task, rows))
+
+
+def plan(settings: Settings) -> list[Job]:
     """Within a stage, each model's commands are together, so that it is loaded once."""
     systems = list(dict.fromkeys(explained(settings)))
     direct = {*filter(None, map(hints_of, systems)), *scored(settings)}
-    stages: dict[str, list[Command]] = {stage: [] for stage in STAGES}
+    stages: dict[str, list[Job]] = {stage: [] for stage in STAGES}
     for hints in sorted(direct | set(filter(None, map(made_from, direct)))):
         stage, command = hinting(hints, settings)
-        stages[stage].append([*command, "-o", hints_file(hints, settings)])
-        if stage == "classify" and training(hints.task, settings) not in stages["train"]:
-            stages["train"].append(training(hints.task, settings))
-    stages["phase2"] = [explaining(system, settings) for system in sorted(systems)]
-    return [*(command for stage in STAGES for command in stages[stage]), reporting(systems, settings)]
+        stages[stage].append(as_job([*command, "-o", hints_file(hints, settings)], hints.task, settings))
+        if stage == "classify":
+            train = as_job(training(hints.task, settings), hints.task, settings)
+            stages["train"] += [] if train in stages["train"] else [train]
+    stages["phase2"] = [as_job(explaining(system, settings), system.task, settings) for system in sorted(systems)]
+    report = Job(list(map(str, reporting(systems, settings))))
+    report = report._replace(seconds=forecast.scoring_seconds(report, len(systems), rows_read("comve", settings)))
+    return [*(job for stage in STAGES for job in stages[stage]), report]
 
 
 def largest_opt(settings: Settings) -> str:
@@ -212,8 +236,11 @@ def main(argv: flags.Argv) -> None:
     if settings.model == "largest-opt":
         settings = replace(settings, model=largest_opt(settings))
     check(settings)
-    write_text(settings.output, "".join(f"{shlex.join(map(str, command))}\n" for command in plan(settings)))
     say(f"{settings.model}, {settings.limit or 'all'} rows, seeds {' '.join(map(str, settings.seeds))}")
+    jobs = plan(settings)
+    write_text(settings.output, "".join(job.line for job in jobs))
+    if downloads := forecast.downloads(jobs):
+        say(f"To download: {downloads}")
 
 
 if __name__ == "__main__":

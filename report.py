@@ -15,12 +15,13 @@ from neon import UserError
 from neon.data.files import read_meta, whole_file, write_json, write_text
 from neon.process import say
 from neon.reporting import formats, page, paper
-from neon.reporting.claims import claims_table
+from neon.reporting.claims import claims_tables, comparisons
+from neon.reporting.copying import copying_tables
 from neon.reporting.grid import System
 from neon.reporting.results import Results, by_system, read_files
 from neon.reporting.tables import Table, all_tables, quality_table
 from neon.running import cli, flags
-from neon.running.inputs import ReadSettings
+from neon.running.inputs import POSITIVE, ReadSettings
 from neon.running.journal import journal_for
 from neon.running.output import refuse_to_replace
 from neon.scoring.metrics import METRICS, metric_list, signature
@@ -37,6 +38,7 @@ class Settings(ReadSettings):
     diff: bool = option(False, "Also print how the last file's rows differ from the first's.")
     metrics: tuple[str, ...] = option((), "Compute only these. The default is all that apply.", parse=metric_list)
     no_judge: bool = option(False, "Leave out the slow metrics, the judge and `sound`.")
+    slow_rows: int | None = option(None, "Give the slow metrics only the first N rows.", within=POSITIVE)
     main: str | None = option(None, "The folder of the model for the tables. The default is the last.", metavar="MODEL")
     scored: tuple[Path, ...] = option((), "The outputs of the classifier's `score`.", metavar="FILE")
     sizes: tuple[str, ...] = option((), "The models of Figures 2 and 4, smallest first.", metavar="MODEL")
@@ -44,12 +46,13 @@ class Settings(ReadSettings):
 
 
 def systems_by_metric(results: Results, settings: Settings) -> dict[str, list[System]]:
-    """Only the runs on the page get the slow metrics, and the grid's get `sound` only if it is named."""
+    """Only the runs on the page or in a claim get the slow metrics, and the grid's get `sound` only if it is named."""
     allowed = {task: results.allowed(task) for task in {system.task for system in results.runs}}
-    on_page, chosen = [system for group in page.groups(results) for system in group], {}
+    groups = [*page.groups(results), *(each.systems for each in comparisons(results))]
+    prominent, chosen = list(dict.fromkeys(system for group in groups for system in group)), {}
     for name in settings.metrics or [name for name in METRICS if not (name in SLOW and settings.no_judge)]:
-        systems = [system for system in (on_page if name in SLOW else results.runs) if name in allowed[system.task]]
-        if settings.metrics and not systems:
+        systems = [system for system in (prominent if name in SLOW else results.runs) if name in allowed[system.task]]
+        if settings.metrics and results.runs and not systems:
             raise UserError(f"--metrics {name}: every row needs `{'` and `'.join(METRICS[name].needs)}`")
         chosen[name] = [system for system in systems if not (name == "sound" and system.task and not settings.metrics)]
     return {name: systems for name, systems in chosen.items() if systems}
@@ -79,8 +82,8 @@ def build_tables(results: Results, settings: Settings) -> list[Table]:
     scored = by_system(read_files(settings.scored, ["correctness"]))
     with journal_for(settings.scores or settings.output) as journal:
         for metric, systems in systems_by_metric(results, settings).items():
-            results.score(metric, systems, journal)
-    tables = [claims] if results.has_papers_metrics and (claims := claims_table(results)).cells else []
+            results.score(metric, systems, journal, settings.slow_rows if metric in SLOW else None)
+    tables = [*claims_tables(results), *copying_tables(results)] if results.has_papers_metrics else []
     tables += all_tables(results) if results.statistics else []
     if scored:
         tables.append(quality_table(scored, {System.stored_at(path).task: path for path in settings.scored}))

@@ -4,7 +4,7 @@
 
 Each line is a script and its arguments, as in a shell. Neighbours with the same script and --model run in one process,
 and must not read each other's output. With several GPUs, a model that fits one gets a worker on each; a larger one gets
-one process that spreads it over all.
+one process that spreads it over all. Lines that end in their expected seconds, as `# 90 s`, give a forecast.
 """
 
 import contextlib
@@ -15,19 +15,18 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from neon import UserError
-from neon.data.files import read_lines
 from neon.lm.backend import ModelSettings, open_backend
 from neon.process import may_have_gpu, say, shipped_folder, worker
 from neon.running import cli, flags
 from neon.running.inputs import POSITIVE
+from neon.running.plans import Job, duration, read_plan, time_left
 from neon.settings import BaseSettings, option
 
 PHASES = ("explain.py", "phase1_generate.py", "phase2_explain.py")
-Job = list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,38 +34,26 @@ class Settings(BaseSettings):
     plan: Path = option(None, "One command a line.", positional=True, required=True)
     workers: int | None = option(None, "How many processes share the phases, CGMH and training.", within=POSITIVE)
     here: tuple[int, ...] = option((), "")  # for a child: where its share of the plan starts and ends
-
-
-def read_plan(path: Path) -> list[Job]:
-    jobs = []
-    for number, line in enumerate(read_lines(path), 1):
-        try:
-            job = shlex.split(line, comments=True)
-        except ValueError as error:
-            raise UserError(f"{path}, line {number}: {error}") from None
-        if job and not (job[0].endswith(".py") and (shipped_folder() / job[0]).is_file()):
-            raise UserError(f"{path}, line {number}: {job[0]} is not one of Neon's scripts")
-        jobs += [job] if job else []
-    return jobs
+    began: float = option(0.0, "")  # and when the whole run did
 
 
 def model_of(job: Job) -> ModelSettings:
-    return ModelSettings.of(flags.parse_known(ModelSettings, job[1:]))
+    return ModelSettings.of(flags.parse_known(ModelSettings, job.arguments))
 
 
 def trains(job: Job) -> bool:
-    return job[:2] == ["finetune_classifier.py", "train"]
+    return job.words[:2] == ["finetune_classifier.py", "train"]
 
 
 def kind(job: Job) -> tuple[object, ...]:
-    return job[0], trains(job), model_of(job)
+    return job.script, trains(job), model_of(job)
 
 
 def workers_for(job: Job, asked: int | None) -> int:
     """How many processes should share the job."""
-    if job[0] in PHASES:
+    if job.script in PHASES:
         return asked or open_backend(model_of(job)).workers()
-    if not (job[0] == "cgmh.py" or trains(job)):
+    if not (job.script == "cgmh.py" or trains(job)):
         return 1
     if asked or not may_have_gpu():
         return asked or 1
@@ -75,11 +62,13 @@ def workers_for(job: Job, asked: int | None) -> int:
     return max(1, len(memory.gpus()))
 
 
-def run_here(jobs: list[Job], start: int, end: int) -> None:
+def run_here(jobs: list[Job], start: int, end: int, began: float) -> None:
     for number, job in enumerate(jobs[start:end], start + 1):
         if worker().rank == 0:
-            say(f"[{number}/{len(jobs)}] {shlex.join(job)[:200]}")
-        runpy.run_path(str(shipped_folder() / job[0]))["main"](job[1:])
+            left = time_left(jobs[: number - 1], jobs[number - 1 :], time.time() - began)
+            progress = f"{number}/{len(jobs)}, about {duration(left)} left" if left else f"{number}/{len(jobs)}"
+            say(f"[{progress}] {shlex.join(job.words)[:200]}")
+        runpy.run_path(str(shipped_folder() / job.script))["main"](job.arguments)
 
 
 def run_child(arguments: list[str], workers: int) -> None:
@@ -95,19 +84,23 @@ def run_child(arguments: list[str], workers: int) -> None:
 
 
 def run_all(jobs: list[Job], settings: Settings) -> None:
+    jobs = [job._replace(seconds=0) if job.has_output else job for job in jobs]
     groups = [list(group) for _, group in itertools.groupby(jobs, kind)]
     say(f"{len(jobs)} commands, listed in {settings.plan}. Finished work is kept, and not done again.")
     for group in groups:
-        say(f"{len(group):5} x {group[0][0]} {model_of(group[0]).model or ''}")
+        say(f"{len(group):5} x {group[0].script} {model_of(group[0]).model or ''}")
+    if seconds := sum(job.seconds for job in jobs):
+        say(f"Those with no output yet should take about {duration(seconds)} on two CPU cores.")
     counts = [workers_for(group[0], settings.workers) for group in groups]
     with contextlib.suppress(ValueError):  # only the main thread can take signals
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with tempfile.TemporaryDirectory() as folder:
         as_at_start = Path(folder, "plan")  # the user's file may be edited meanwhile
-        as_at_start.write_text("".join(f"{shlex.join(job)}\n" for job in jobs), encoding="utf-8")
-        start = 0
+        as_at_start.write_text("".join(job.line for job in jobs), encoding="utf-8")
+        start, began = 0, time.time()
         for group, workers in zip(groups, counts, strict=True):
-            run_child([str(as_at_start), "--here", str(start), str(start + len(group))], workers)
+            share = ["--here", start, start + len(group), "--began", began]
+            run_child(list(map(str, [as_at_start, *share])), workers)
             start += len(group)
 
 
@@ -116,7 +109,8 @@ def main(argv: flags.Argv) -> None:
     settings = Settings.of(flags.parse(Settings, __doc__, argv))
     jobs = read_plan(settings.plan)
     if settings.here:
-        run_here(jobs, *settings.here)
+        start, end = settings.here
+        run_here(jobs, start, end, settings.began)
     else:
         run_all(jobs, settings)
 

@@ -27,7 +27,7 @@ def latex(table: Table) -> str:
     def line(cells: list[str]) -> str:
         return " & ".join(cell.translate(str.maketrans(LATEX)) for cell in cells)
 
-    columns = "llp{0.5\\linewidth}" if table.name == "claims" else "l" + "r" * (len(table.header) - 1)
+    columns = "l" + ("l" if table.name in ("claims", "comparisons") else "r") * (len(table.header) - 1)
     body = "".join(f"{line(cells)} \\\\\n" for cells in table.cells)
     return (
         f"\\begin{{table*}}\n\\centering\\small\n\\caption{{{line([table.title])}}}\n\\begin{{tabular}}{{{columns}}}\n"

@@ -11,7 +11,7 @@ from neon.reporting.results import Results
 from neon.reporting.tables import Table
 from neon.scoring.metrics import METRICS
 
-ROW_SCORES = ("judge", "sound", "sbert", "rouge_l")  # a row shows the first of these that was computed
+ROW_SCORES = ("judge", "sound", "sbert", "rouge_l")  # a row shows the first of these that all rows have
 
 
 def groups(results: Results) -> list[list[System]]:
@@ -23,8 +23,9 @@ def groups(results: Results) -> list[list[System]]:
 
 
 def rows_of(results: Results, systems: list[System], beginnings: dict[str, int]) -> dict[str, Any]:
-    scored = (name for name in ROW_SCORES if all((system, name) in results.statistics for system in systems))
-    metric, runs = next(scored, None), [results.runs[system][0] for system in systems]
+    computed = [name for name in ROW_SCORES if results.has_scores(systems, [name])]
+    metric = next((name for name in computed if results.on_all_rows(systems[0].task, name)), None)
+    runs = [results.runs[system][0] for system in systems]
     scores = [
         METRICS[metric].of_each_row(results.statistics[system, metric][0]) if metric else [None] * len(runs[0])
         for system in systems

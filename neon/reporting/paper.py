@@ -1,5 +1,6 @@
 """The paper's tables and claims: which systems each compares, and the paper's own figures (OPT-175B)."""
 
+import statistics
 from typing import NamedTuple
 
 METRICS = ("bleu", "rouge_l", "bertscore", "sbert")
@@ -92,6 +93,11 @@ SIZE_SYSTEMS = ("original", "ground-truth", "top1", "neon")
 SIZE_FIGURES = {"comve": 2, "esnli": 4}
 
 BOTH = ("comve", "esnli")
+ALL_FIGURES = {  # by task and system
+    "comve": TABLE3["comve"] | TABLE14["comve"] | TABLE6[5],
+    "esnli": TABLE3["esnli"] | TABLE14["esnli"],
+    "entailment": TABLE8,
+}
 CLAIMS = {  # claim: (task, the better system, the worse)
     "Hints beat none": [(task, "neon", "original") for task in BOTH],
     "Five beat one": [(task, "neon", "top1") for task in BOTH],
@@ -100,3 +106,9 @@ CLAIMS = {  # claim: (task, the better system, the worse)
     "It is robust to templates": [(task, name, "original") for task in BOTH for name in ("b", "c", "instruction")],
     "It extends to true statements": [("entailment", "neon", "original")],
 }
+SIZE_CLAIM = "The gain grows with size"
+
+
+def gap(task: str, better: str, worse: str) -> float:
+    """In the mean of its four metrics."""
+    return statistics.fmean(ALL_FIGURES[task][better]) - statistics.fmean(ALL_FIGURES[task][worse])

@@ -39,7 +39,8 @@ def read_files(paths: Sequence[Path], need: Sequence[str], layout: Layout = PLAI
         own, provenance = read_runs([path], None, need, layout), read_meta(path)
         for name, rows in own.items():
             system = System.stored_at(path) if len(own) == 1 else System("", "", name)
-            runs[name] = Run(system, with_hints_used(rows, provenance), provenance)
+            known = {"label": True} if system.task == "entailment" else {}  # `sound` must know which way to read them
+            runs[name] = Run(system, [known | row for row in with_hints_used(rows, provenance)], provenance)
     return runs
 
 
@@ -65,12 +66,13 @@ class Results:
             raise UserError(f"--main {model}: the files are of {', '.join(models)}")
         self.main, self.sizes = model or (models[-1] if models else ""), sizes
         self.statistics: dict[tuple[System, str], list[Statistics]] = {}
+        self.scored: dict[tuple[str, str], list[int]] = {}  # by task and metric: the places of the rows that have it
 
     @property
     def has_papers_metrics(self) -> bool:
         """Whether the grid's runs have all four, which its claims and plots need."""
         grid = [system for system in self.runs if system.task]
-        return bool(grid) and all((system, name) in self.statistics for system in grid for name in paper.METRICS)
+        return bool(grid) and self.has_scores(grid, paper.METRICS)
 
     def input_order(self, system: System) -> list[int]:
         """The places of its rows, in the order of their file."""
@@ -89,20 +91,37 @@ class Results:
     def rows(self, task: str) -> list[Row]:
         return next(runs[0] for system, runs in self.runs.items() if system.task == task)
 
-    def score(self, metric: str, systems: Sequence[System], journal: Journal) -> None:
+    def score(self, metric: str, systems: Sequence[System], journal: Journal, limit: int | None = None) -> None:
         """All at once, with the controls of their tasks, so that references are embedded once."""
-        items = {system: [list(map(METRICS[metric].sees, rows)) for rows in self.runs[system]] for system in systems}
+        items = {}
+        for system in systems:
+            places = self.scored.setdefault((system.task, metric), sorted(self.input_order(system)[:limit]))
+            items[system] = [[METRICS[metric].sees(rows[i]) for i in places] for rows in self.runs[system]]
         for task in {system.task for system in systems if METRICS[metric].of_explanations}:
-            for control in CONTROLS:
-                items[System("", task, control)] = [[item(row, control) for row in self.rows(task)]]
+            rows = [self.rows(task)[i] for i in self.scored[task, metric]]
+            items |= {System("", task, control): [[item(row, control) for row in rows]] for control in CONTROLS}
         tables = iter(statistics(METRICS[metric], [run for runs in items.values() for run in runs], journal))
         for system, runs in items.items():
             self.statistics[system, metric] = [next(tables) for _ in runs]
 
+    def has_scores(self, systems: Iterable[System], metrics: Sequence[str]) -> bool:
+        return all((system, metric) in self.statistics for system in systems for metric in metrics)
+
+    def count(self, task: str, metric: str, keep: Sequence[int] | None = None) -> int:
+        """Of the rows that have this score."""
+        places = self.scored[task, metric]
+        return len(places if keep is None else set(places) & set(keep))
+
+    def on_all_rows(self, task: str, metric: str) -> bool:
+        return self.count(task, metric) == len(self.rows(task))
+
     def estimate(self, system: System, metric: str, keep: Sequence[int] | None = None) -> Estimate:
-        """The mean over seeds. Rows that the first seed's filter kept are scored for that seed alone."""
+        """The mean over seeds. Rows that were kept for what the first seed gave are scored for that seed alone."""
         tables = self.statistics[system, metric]
-        return estimate(tables if keep is None else [[tables[0][i] for i in keep]], METRICS[metric])
+        if keep is not None:
+            by_place = dict(zip(self.scored[system.task, metric], tables[0], strict=True))
+            tables = [[by_place[i] for i in keep if i in by_place]]
+        return estimate(tables, METRICS[metric])
 
     def with_enough(self, count: int) -> list[int]:
         """Table 6's rows: those that keep `count` instantiations after filtering."""

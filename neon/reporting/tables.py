@@ -49,12 +49,19 @@ def labels(systems: Compared) -> dict[System, str]:
     return own | {System("", task, name): control.title for name, control in CONTROLS.items()}
 
 
+def column_title(results: Results, task: str, metric: str, keep: Sequence[int] | None) -> str:
+    fewer = "" if results.on_all_rows(task, metric) else f" ({results.count(task, metric, keep):,} rows)"
+    return METRICS[metric].title + fewer
+
+
 def scores_table(
     results: Results, name: str, title: str, systems: Compared, keep: Sequence[int] | None = None
 ) -> Table:
-    metrics = [metric for metric in METRICS if all((system, metric) in results.statistics for system in systems)]
     in_paper, cells, data = any(systems.values()), [], list[dict[str, Any]]()
     first, estimates = next(iter(systems)), {}
+    metrics = [
+        name for name in METRICS if results.has_scores(systems, [name]) and results.count(first.task, name, keep)
+    ]
     for system, label in labels(systems).items():
         values = {
             name: results.estimate(system, name, keep) for name in metrics if (system, name) in results.statistics
@@ -76,7 +83,8 @@ def scores_table(
                 ["… minus the first", *("{difference:+.2f}, p={p:.3f}".format(**each) for each in tests.values())]
             )
             data[-1]["paired"] = {"against": first.name, **tests}
-    header = ["Method", *(METRICS[metric].title for metric in metrics), *(["The paper's four"] if in_paper else [])]
+    titles = [column_title(results, first.task, metric, keep) for metric in metrics]
+    header = ["Method", *titles, *(["The paper's four"] if in_paper else [])]
     return Table(name, f"{title} ({facts(results, systems, keep)})", header, cells, data)
 
 

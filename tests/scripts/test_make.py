@@ -15,6 +15,8 @@ import psutil
 import pytest
 from conftest import ROOT, command, read, shell
 
+from neon.running.plans import read_plan
+
 
 def make(folder, *argv):
     own = [f"PY={sys.executable}", "READY="]
@@ -44,7 +46,7 @@ def planned(folder, target, *variables):
     """What Make writes as the plan, with nothing run."""
     recipe = make(ROOT, "-n", target, "PROFILE=paper", "DATA=examples", f"RUNS={folder}", *variables).stdout
     subprocess.run(recipe[: recipe.rindex(sys.executable)], shell=True, cwd=ROOT, check=True)
-    return (folder / f"paper/{target}.plan").read_text().splitlines()
+    return [shlex.join(job.words) for job in read_plan(folder / f"paper/{target}.plan")]
 
 
 def test_the_paper_profile_sends_only_its_model_to_a_server(tmp_path):
@@ -118,7 +120,18 @@ def test_the_smoke_profile_runs_once_and_then_only_what_changed(checkout):
     report = checkout / "runs/smoke/reproduce"
     tables = json.loads((report / "tables.json").read_text())["tables"]
     assert set(tables) == {
-        *("claims", "quality", "table3-comve", "table3-esnli", "table6-1", "table6-5", "table7", "table8"),
+        *(
+            "claims",
+            "comparisons",
+            "copying",
+            "quality",
+            "table3-comve",
+            "table3-esnli",
+            "table6-1",
+            "table6-5",
+            "table7",
+            "table8",
+        ),
         *("table14-comve", "table14-esnli", "figure2", "figure4"),
     }
     assert len(list(report.glob("*.png"))) == 5

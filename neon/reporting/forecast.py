@@ -1,0 +1,108 @@
+"""What a plan of the grid will download, and roughly how long each of its commands takes on two CPU cores.
+
+A command's work is counted in tokens through a model of a billion parameters. run_jobs.py corrects the pace as it goes.
+"""
+
+import functools
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from neon.lm import hub
+from neon.running.plans import Job
+from neon.scoring import judge, similarity, sound
+from neon.scoring.metrics import OF_EXPLANATIONS
+
+TOKENS_A_SECOND = {"8bit": 500, "bfloat16": 300, "none": 100}  # measured on two AMD Zen 5 cores, as the others are
+SENTENCE = {"comve": 11, "esnli": 30}  # tokens, with any premise
+START = 10  # seconds, to import and to load
+SCORING = {"judge": 0.25, "sound": 0.6, "bertscore": 0.012, "sbert": 0.002}  # seconds an explanation
+SCORERS = {"judge": judge.NLI, "sound": sound.READER, "bertscore": similarity.BERT, "sbert": similarity.SBERT}
+IN_CLAIMS = 0.6  # the share of the grid's runs that get the slow metrics
+
+
+class Weights(NamedTuple):
+    gigabytes: float = 0  # 0 where the Hub does not say
+    billions: float = 0  # of parameters
+    at_hand: bool = False
+
+
+def size_on_hub(name: str) -> int:
+    """Of the first format that the model has."""
+    import huggingface_hub
+
+    listed = [file for file in huggingface_hub.list_repo_files(name) if "/" not in file]
+    chosen = [file for file in listed if file.endswith(".safetensors")] or [f for f in listed if f.endswith(".bin")]
+    urls = (huggingface_hub.hf_hub_url(name, file) for file in chosen)
+    return sum(huggingface_hub.get_hf_file_metadata(url).size or 0 for url in urls)
+
+
+@functools.cache
+def weights(name: str) -> Weights:
+    import huggingface_hub
+
+    try:
+        if not (folder := Path(name)).is_dir():
+            folder = Path(huggingface_hub.hf_hub_download(name, "config.json", revision=hub.revision(name))).parent
+        here = [*folder.glob("*.safetensors")] or [*folder.glob("*.bin")]
+        gigabytes = (sum(path.stat().st_size for path in here) or size_on_hub(name)) / 1e9
+        config = json.loads((folder / "config.json").read_bytes())
+    except Exception:  # a forecast is no reason to stop, and the command that needs the model will name the cause
+        return Weights()
+    narrow = "16" in str(config.get("dtype") or config.get("torch_dtype"))
+    return Weights(gigabytes, gigabytes / (2 if narrow else 4), bool(here))
+
+
+def metrics_of(report: Job) -> list[str]:
+    named = report.value_of("--metrics")
+    return named.split(",") if named else [name for name in OF_EXPLANATIONS if name != "sound"]
+
+
+def models_of(job: Job) -> Iterator[str]:
+    if job.script == "report.py":
+        yield from (SCORERS[name] for name in metrics_of(job) if name in SCORERS)
+    elif not job.value_of("--server"):
+        yield from filter(None, map(job.value_of, ("--model", "--mlm", "--lm")))
+
+
+def downloads(jobs: Sequence[Job]) -> str:
+    """The models that are not here yet, in words."""
+    names = dict.fromkeys(name for job in jobs for name in models_of(job))
+    sizes = {name: weights(name).gigabytes for name in names if not weights(name).at_hand}
+    return ", ".join(f"{name} ({size:.1f} GB)" if size else name for name, size in sizes.items())
+
+
+def number(job: Job, flag: str, usual: int) -> int:
+    given = job.value_of(flag) or ""
+    return int(given) if given.isdecimal() else usual
+
+
+def tokens(job: Job, task: str, rows: int) -> float:
+    """That go through each of the job's models."""
+    sentence, hints = SENTENCE[task], number(job, "-n", 5)
+    match job.words[:2]:
+        case ["phase1_generate.py", _]:
+            return rows * (2 * sentence + 12 * hints)
+        case ["phase2_explain.py", _]:
+            return rows * (sentence + 11 * hints + 45)
+        case ["cgmh.py", _]:  # each new sentence is read once for each pair of its words
+            return rows * number(job, "--chains", 5) * number(job, "--steps", 25) * 5 * sentence
+        case ["finetune_classifier.py", "train"]:  # a backward pass costs twice a forward one
+            return number(job, "--limit", rows) * number(job, "--epochs", 5) * 2 * 3 * sentence
+    return 0
+
+
+def scoring_seconds(report: Job, runs: int, rows: int) -> float:
+    slow = runs * IN_CLAIMS * min(rows, number(report, "--slow-rows", rows))
+    counts = {name: slow if name in ("judge", "sound") else runs * rows for name in metrics_of(report)}
+    return sum(SCORING.get(name, 0) * count for name, count in counts.items())
+
+
+def model_seconds(job: Job, task: str, rows: int) -> float:
+    """`rows` are those that the job reads."""
+    usual = "none" if job.value_of("--preset") else "8bit"
+    precision = "bfloat16" if job.arguments[0] == "train" else job.value_of("--quantize") or usual
+    billions = sum(weights(name).billions for name in models_of(job))
+    work = billions * tokens(job, task, rows) / TOKENS_A_SECOND.get(precision, TOKENS_A_SECOND["none"])
+    return work + START if work else 0
