@@ -31,7 +31,7 @@ else ifeq ($(PROFILE),cpu)
   MODEL = $(SMOL)-1.7B
   SIZES = $(SMOL)-135M $(SMOL)-360M $(SMOL)-1.7B
   GRID_QUANTIZE = 8bit
-  LIMIT = 600
+  LIMIT = 800
   SEEDS = 0
   CGMH = --mlm FacebookAI/roberta-base --lm $(GPT2) --steps 10 --chains 3
   CLASSIFIER_comve = FacebookAI/roberta-large-mnli

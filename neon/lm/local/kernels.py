@@ -104,3 +104,9 @@ def keep_freed_memory(most: int = 2**28) -> None:
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**25)
         ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, most)
+
+
+def release_freed_memory() -> None:
+    """What is freed in the midst of glibc's heap stays with the process, even if nothing later fits into it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -14,7 +14,7 @@ from neon import UserError
 from neon.data.code import fingerprint
 from neon.lm import hub
 from neon.lm.completion import Completion, Prompt, Request
-from neon.lm.local import loading, memory, stored, tree
+from neon.lm.local import kernels, loading, memory, stored, tree
 from neon.lm.local.build import Build, Loaded
 from neon.lm.local.jobs import Job, Node, Tokens, answering, continuing, on_trunk, steps, trees_to_plant
 from neon.lm.local.outline import bare_tokenizer, outline
@@ -134,6 +134,8 @@ class LocalModel:
             else:
                 results.update(zip(batch, done, strict=True))
                 waiting = waiting[len(batch) :]
+                if len(batch) * size > self.room / 4:
+                    kernels.release_freed_memory()
         return [results[i] for i in range(len(jobs))]
 
     def halve(self, tokens: int, alone: bool) -> None:
