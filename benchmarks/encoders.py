@@ -2,6 +2,7 @@
 
 import statistics
 from dataclasses import replace
+from typing import Final
 
 import cgmh
 from benchmarks.settings import Settings
@@ -14,7 +15,7 @@ from neon.lm.local import encoders, pretrained
 from neon.lm.local.edit_scores import EditScorer
 from neon.scoring.judge import NLI
 
-PRECISIONS = ("none", "8bit")
+PRECISIONS: Final = ("none", "8bit")
 SAMPLING = cgmh.Settings(mlm="FacebookAI/roberta-base", lm="openai-community/gpt2", chains=3, steps=10)
 
 
