@@ -35,14 +35,14 @@ from neon.prompting import truth
 from neon.prompting.calibration import UNFITTED, Calibration
 from neon.prompting.demonstrations import Demonstrations
 from neon.prompting.prompter import Prompter, prompt_key
+from neon.prompting.tasks import task_of
 from neon.prompting.templates import HINT_SLOTS, ROW_SLOTS, row_values
 from neon.running import cli, flags
 from neon.running.inputs import POSITIVE, input_rows
 from neon.running.phases import Phase, PhaseSettings, degraded, run_phases, warm_up_while_waiting
 from neon.settings import Given, setting
 
-BELIEVED = 2.0  # the log-odds of being true that a correction must pass: the model leans to yes
-# Those that a reason must pass, by its verdict. One that names what is absurd has low odds even where it is true.
+# The log-odds of being true that a reason must pass, by its verdict. One that names an absurdity has low odds.
 CREDIBLE = {True: 1.0, False: -1.0}
 NO_CLAIM = 2.0  # the log-odds, of two questions together, from which a text gets no verdict
 CONFLICT_SHARE = 0.45  # of a statement's words, at most
@@ -107,14 +107,14 @@ def conflict(statement: str, variants: Sequence[str]) -> list[str]:
     return [typed[i] for i in sorted(ranked[:most])]
 
 
-def correction(statement: str, beliefs: dict[str, truth.Belief], reason: str | None) -> str | None:
+def correction(row: Row, beliefs: dict[str, truth.Belief], reason: str | None) -> str | None:
     """The nearest variant that the model believes. Leaning to it is enough where the reason has its new words too."""
-    stem = quick_stemmer()
+    statement, stem = row["statement"], quick_stemmer()
 
     def is_believed(variant: str) -> bool:
         new = new_words(variant, statement, stem)
         borne_out = bool(new) and new <= content(reason or "", stem)
-        return beliefs[variant].odds > (0 if borne_out else BELIEVED)
+        return beliefs[variant].odds > (0 if borne_out else task_of(row).believed)
 
     def distance(variant: str) -> int:
         return len(changed(statement, variant)) + len(changed(variant, statement))
@@ -243,7 +243,7 @@ def result(row: Row, found: Verdict, outcome: Outcome, settings: Settings, promp
     variants, answer = instantiations(row, settings), outcome.answer
     is_false = settings.assume_false or found.seems_true is False
     reason = answer.completion.text if answer else None
-    fix = correction(row["statement"], dict(zip(variants, found.variants, strict=False)), reason)
+    fix = correction(row, dict(zip(variants, found.variants, strict=False)), reason)
     judged = {"p_true": found.p_true, "seems_true": found.seems_true, "correction": fix}
     added = {
         "conflict": conflict(tidy(row["statement"]), variants) if is_false else [],

@@ -10,11 +10,12 @@ class Task:
     name: str
     context: tuple[str, ...]  # the fields that its rows have beside `statement`; each is a slot in its prompts
     max_tokens: int  # in an instantiation (Section 3.1)
+    believed: float = 1.0  # the log-odds of being true that a correction must pass
 
 
 TASKS = (  # a row belongs to the first whose context it has
     Task("esnli", context=("premise",), max_tokens=40),
-    Task("comve", context=(), max_tokens=25),
+    Task("comve", context=(), max_tokens=25, believed=2.0),  # with nothing to go by, the model leans to yes
 )
 CONTEXT_FIELDS = tuple(dict.fromkeys(name for task in TASKS for name in task.context))
 

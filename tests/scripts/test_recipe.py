@@ -152,9 +152,13 @@ def test_the_correction_is_the_nearest_instantiation_that_is_believed(model):
     assert (row["instantiations"], row["correction"]) == (["Old people knit.", "Fish swim."], "Fish swim.")
 
 
-def test_a_correction_that_is_barely_believed_needs_the_reasons_words(model):
-    model.beliefs |= {"Fish swim.": 1, "Fish swim, and have no hands.": 4}
+def test_a_correction_that_is_barely_believed_needs_a_premise_or_the_reasons_words(model, cli, tmp_path):
+    model.beliefs |= {"Fish swim.": 1.5, "Fish swim, and have no hands.": 4}
     assert explain("Fish knit.")["correction"] is None
+    with_premise = {"premise": "Fish are in a pond.", "statement": "Fish knit.", "instantiations": ["Fish swim."]}
+    assert cli.rows("phase2_explain", write(tmp_path / "in.jsonl", [with_premise]), "--model", "scripted")[0][
+        "correction"
+    ]
     model.texts["false"] = ["Fish swim, and have no hands."]
     assert explain("Fish knit.")["correction"] == "Fish swim."
 
