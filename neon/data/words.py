@@ -49,10 +49,8 @@ def content(text: str, stem: Stem | None = None) -> set[str]:
 def joins_sentences(explanation: str, statement: str, stem: Stem | None = None) -> bool:
     """Whether one sentence sets the statement's sentences against each other, which takes no new word."""
     parts, own = SENTENCE_BREAK.split(statement), content(explanation, stem)
-    is_one, is_denial = (
-        not SENTENCE_BREAK.search(explanation),
-        " ".join(words(statement)) in " ".join(words(explanation)),
-    )
+    is_one = not SENTENCE_BREAK.search(explanation)
+    is_denial = " ".join(words(statement)) in " ".join(words(explanation))
     return is_one and not is_denial and sum(bool(own & content(part, stem)) for part in parts) > 1
 
 

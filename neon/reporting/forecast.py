@@ -14,7 +14,7 @@ from neon.running.plans import Job
 from neon.scoring import judge, similarity, sound
 from neon.scoring.metrics import OF_EXPLANATIONS
 
-TOKENS_A_SECOND = {"8bit": 500, "bfloat16": 300, "none": 100}  # measured on two AMD Zen 5 cores, as the others are
+TOKENS_A_SECOND = {"8bit": 500, "bfloat16": 300, "none": 100}  # 8bit is measured on Zen 5; all else is estimated
 SENTENCE = {"comve": 11, "esnli": 30}  # tokens, with any premise
 START = 10  # seconds, to import and to load
 SCORING = {"judge": 0.25, "sound": 0.6, "bertscore": 0.012, "sbert": 0.002}  # seconds an explanation
