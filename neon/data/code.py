@@ -10,16 +10,7 @@ from neon.data.files import digest
 from neon.process import PACKAGE
 
 # Those whose version can change a result.
-LIBRARIES = {
-    "torch",
-    "numba",
-    "transformers",
-    "sentence_transformers",
-    "nltk",
-    "snowballstemmer",
-    "rouge_score",
-    "bm25s",
-}
+LIBRARIES = {"torch", "numba", "transformers", "nltk", "snowballstemmer", "rouge_score", "bm25s"}
 DECIDE_NOTHING = {PACKAGE / "running" / name for name in ("cli.py", "flags.py", "display.py")} | {
     PACKAGE / "data" / "writing.py"
 }

@@ -89,7 +89,7 @@ def test_paired_tests_find_a_real_difference_and_few_false_ones():
 def test_the_values_are_the_libraries(cli, tmp_path):
     from benchmarks.scoring import Libraries
 
-    path = system(tmp_path / "a.jsonl")
+    path = system(tmp_path / "a.jsonl", [" ".join(REASONS * 3), *REASONS[1:]])  # the first is more than S-BERT reads
     expected = Libraries().score([item(row) for row in read(path)])
     [scores] = cli.rows("evaluate", path, "--json", "--metrics", ",".join(expected))
     assert {name: scores[name] for name in expected} == pytest.approx(expected, abs=0.01)

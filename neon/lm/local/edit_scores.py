@@ -64,7 +64,7 @@ class EditScorer:
 
     def __init__(self, mlm: str, lm: str, quantize: str = "none") -> None:
         self.tokenizer, self.lm = pretrained.tokenizer(mlm), local_model(lm, quantize, None, None)
-        self.model, self.quantize = encoders.encoder(mlm, "AutoModelForMaskedLM", quantize).model, quantize
+        self.model, _, self.rounds = encoders.encoder(mlm, "AutoModelForMaskedLM", quantize)
         heads = [module for module in self.model.children() if module is not self.model.base_model]
         if len(heads) != 1:
             raise UserError(f"--mlm {mlm}: only models of the BERT and RoBERTa families can propose edits")
@@ -102,7 +102,7 @@ class EditScorer:
                 places = [place for place, token in enumerate(new[i]) if token == self.mask]
                 yield dict(zip(places, hidden[places], strict=True))
 
-        self.states.update(zip(new, encoders.in_passes(list(map(len, new)), at_masks, self.quantize), strict=True))
+        self.states.update(zip(new, encoders.in_passes(list(map(len, new)), at_masks, self.rounds), strict=True))
         return self.head(torch.stack([self.states[sentence][place] for sentence, place in masks]))
 
     def proposal(self, asked: Sequence[tuple[Source, tuple[State, State]]]) -> list[Proposal]:

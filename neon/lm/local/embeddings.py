@@ -1,44 +1,37 @@
 """Texts as vectors: S-BERT's one a sentence, and BERTScore's one a token."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
-from neon.lm import hub
 from neon.lm.local import encoders, memory, pretrained
 
 
-@hub.kept()
-def sentence_model(name: str) -> Any:
-    from sentence_transformers import SentenceTransformer
-
-    pretrained.model(name, "AutoModel")  # sentence-transformers would fill in missing weights at random
-    with pretrained.loading(name) as pinned:
-        return encoders.for_inference(SentenceTransformer(name, device=str(memory.device()), **pinned), name).model
-
-
-def sentence_vectors(name: str, texts: Sequence[str]) -> Tensor:
-    """Unit vectors [texts, width] of the lower-cased texts."""
-    lowered = [text.lower() for text in texts]
-    options = {"normalize_embeddings": True, "convert_to_tensor": True, "show_progress_bar": False}
-    return sentence_model(name).encode(lowered, batch_size=64, **options).cpu()
-
-
 @torch.inference_mode()
-def token_vectors(name: str, layer: int, texts: Sequence[str]) -> list[Tensor]:
-    """For each text, unit vectors [tokens, width] from one layer of BERT, with those of [CLS] and [SEP]."""
+def unit_vectors(name: str, texts: Sequence[str], max_length: int, pool: Callable[[Tensor], Tensor]) -> list[Tensor]:
+    """For each text, lower-cased, what `pool` makes of its last states [tokens, width], scaled to a length of 1."""
     model, tokenizer = encoders.encoder(name, "AutoModel").model, pretrained.tokenizer(name)
-    del model.encoder.layer[layer:]
-    tokens = tokenizer([text.lower() for text in texts], truncation=True, max_length=512)["input_ids"]
+    tokens = tokenizer([text.lower() for text in texts], truncation=True, max_length=max_length)["input_ids"]
 
     def vectors(group: list[int]) -> list[Tensor]:
         inputs = tokenizer.pad({"input_ids": [tokens[i] for i in group]}, return_tensors="pt").to(memory.device())
-        states = torch.nn.functional.normalize(model(**inputs).last_hidden_state, dim=-1).cpu()
-        return [state[: len(tokens[i])] for i, state in zip(group, states, strict=True)]
+        states = model(**inputs).last_hidden_state.cpu()
+        return [normalize(pool(state[: len(tokens[i])]), dim=-1) for i, state in zip(group, states, strict=True)]
 
     return encoders.in_passes(list(map(len, tokens)), vectors)
+
+
+def sentence_vectors(name: str, texts: Sequence[str]) -> Tensor:
+    """[texts, width]: the mean over the first 256 tokens, as sentence-transformers has it for all-MiniLM-L6-v2."""
+    return torch.stack(unit_vectors(name, texts, 256, lambda states: states.mean(0)))
+
+
+def token_vectors(name: str, layer: int, texts: Sequence[str]) -> list[Tensor]:
+    """For each text, [tokens, width] from one layer of BERT, with [CLS] and [SEP]."""
+    del encoders.encoder(name, "AutoModel").model.encoder.layer[layer:]
+    return unit_vectors(name, texts, 512, lambda states: states)
 
 
 def bert_f1(candidate: Tensor, reference: Tensor) -> float:

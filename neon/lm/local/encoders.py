@@ -8,25 +8,39 @@ import torch
 from neon import UserError
 from neon.lm import hub
 from neon.lm.local import memory, pretrained, swapping
-from neon.lm.local.build import Loaded
 from neon.lm.local.memory import device
+from neon.lm.local.swapping import Swapped
 
 CLASSIFIER = "AutoModelForSequenceClassification"
 ENCODER_TOKENS = 1024  # in one pass on a CPU: enough to fill the matrix kernels, and little to pad
 
 
-def for_inference(model: Any, name: str, quantize: str = "none") -> Loaded:
+def for_inference(model: Any, name: str, quantize: str = "none") -> Swapped:
     """An encoder on this process's device: in float32, or on a CPU in 8 bits if that is asked for."""
     if memory.gpus():
-        return Loaded(None, model.float().to(device()), "float32 on cuda")
-    swapped = swapping.with_kernels(model, name, quantize, None)
-    return Loaded(None, swapped.model, swapped.precision)
+        return Swapped(model.float().to(device()), "float32 on cuda")
+    return swapping.with_kernels(model, name, quantize, None)
+
+
+def keep_distances_in_reach(attention: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """DeBERTa scores each token against all 512 distances of its table, though a text of 40 tokens has only 80."""
+    table, length = (
+        kwargs["rel_embeddings"],
+        args[0].shape[1],
+    )  # [distances, width], from most negative to most positive
+    middle = len(table) // 2
+    attention.pos_ebd_size = reach = min(length, middle)
+    kwargs["rel_embeddings"] = table[middle - reach : middle + reach]
 
 
 @hub.kept()
-def encoder(name: str, kind: str, quantize: str = "none") -> Loaded:
+def encoder(name: str, kind: str, quantize: str = "none") -> Swapped:
     """A BERT-like model, loaded as the transformers class `kind`."""
-    return for_inference(pretrained.model(name, kind), name, quantize)
+    model = pretrained.model(name, kind)
+    if model.config.model_type == "deberta-v2" and getattr(model.config, "relative_attention", False):
+        for layer in model.base_model.encoder.layer:
+            layer.attention.self.register_forward_pre_hook(keep_distances_in_reach, with_kwargs=True)
+    return for_inference(model, name, quantize)
 
 
 def by_length(lengths: Sequence[int], padded: bool) -> Iterator[list[int]]:
@@ -43,14 +57,14 @@ def by_length(lengths: Sequence[int], padded: bool) -> Iterator[list[int]]:
         yield group
 
 
-def in_passes(lengths: Sequence[int], run: Callable[[list[int]], Iterable[Any]], quantize: str = "none") -> list[Any]:
+def in_passes(lengths: Sequence[int], run: Callable[[list[int]], Iterable[Any]], rounds: bool = False) -> list[Any]:
     """What run(indices) gives for each text. A pass that runs out of memory is halved and tried again.
 
-    In 8 bits nothing is padded: padding changes a last bit, which rounding makes grow, so a text's result would depend
-    on its neighbours.
+    For a model that `rounds` its inputs, nothing is padded: padding changes a last bit, which rounding makes grow, so a
+    text's result would depend on its neighbours.
     """
     results: dict[int, Any] = {}
-    waiting = list(by_length(lengths, padded=quantize == "none"))
+    waiting = list(by_length(lengths, padded=not rounds))
     while waiting:
         group = waiting.pop()
         try:
@@ -65,13 +79,13 @@ def in_passes(lengths: Sequence[int], run: Callable[[list[int]], Iterable[Any]],
 @torch.inference_mode()
 def classify(name: str, inputs: Sequence[Sequence[str]], max_length: int, quantize: str = "none") -> torch.Tensor:
     """Logits [inputs, labels] for inputs of one sentence or two."""
-    model, encode = encoder(name, CLASSIFIER, quantize).model, pretrained.tokenizer(name)
+    (model, _, rounds), encode = encoder(name, CLASSIFIER, quantize), pretrained.tokenizer(name)
     encoded = [encode(*sentences, truncation=True, max_length=max_length) for sentences in inputs]
 
     def logits(group: list[int]) -> torch.Tensor:
         return model(**encode.pad([encoded[i] for i in group], return_tensors="pt").to(device())).logits.cpu()
 
-    rows = in_passes([len(item["input_ids"]) for item in encoded], logits, quantize)
+    rows = in_passes([len(item["input_ids"]) for item in encoded], logits, rounds)
     return torch.stack(rows) if rows else torch.empty(0, model.config.num_labels)
 
 

@@ -8,7 +8,8 @@ import sys
 
 import pytest
 import torch
-from conftest import EXAMPLES, ROOT, meta, read, write
+import transformers as tf
+from conftest import EXAMPLES, ROOT, SHAPE, make_tokenizer, meta, read, write
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -199,3 +200,25 @@ def test_in_8_bits_an_encoder_gives_a_text_the_same_bits_beside_any_others(cli, 
     texts = [[" ".join(["fish", "swim", "in", "milk", "today"] * 9)[:length]] for length in range(9, 200, 11)] * 2
     together = encoders.classify(str(tmp_path), texts, 128, "8bit")
     assert torch.equal(together, torch.cat([encoders.classify(str(tmp_path), [text], 128, "8bit") for text in texts]))
+
+
+@pytest.mark.parametrize("characters", [2, 12, 200])
+def test_deberta_gives_its_own_logits_with_only_the_distances_in_reach(tmp_path, characters):
+    torch.manual_seed(0)
+    positions = {
+        "relative_attention": True,
+        "position_buckets": 16,
+        "pos_att_type": ["p2c", "c2p"],
+        "share_att_key": True,
+    }
+    config = tf.DebertaV2Config(
+        **SHAPE, **positions, intermediate_size=64, pooler_hidden_size=64, initializer_range=0.3
+    )
+    stock, tokenizer = tf.DebertaV2ForSequenceClassification(config).eval(), make_tokenizer("<s> $A </s>")
+    stock.save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    texts = [("Fish swim in milk today. " * 9)[start : start + characters] for start in range(4)]
+    expected = torch.cat([stock(**tokenizer(text, return_tensors="pt")).logits for text in texts])
+    torch.testing.assert_close(
+        encoders.classify(str(tmp_path), [[text] for text in texts], 256), expected, atol=1e-4, rtol=0
+    )
