@@ -15,7 +15,7 @@ import numpy as np
 from neon.reporting import paper
 from neon.reporting.grid import METHODS, TASKS, System
 from neon.reporting.results import Results
-from neon.reporting.tables import Table
+from neon.reporting.tables import Table, signed_cell
 from neon.scoring.bootstrap import Estimate
 
 HOLDS, FAILS, UNDECIDED = "holds", "does not hold", "undecided"
@@ -43,8 +43,7 @@ class Finding(NamedTuple):
     outcome: str
 
     def __str__(self) -> str:
-        low, high = self.interval
-        return f"{self.difference:+.2f} [{low:+.1f}, {high:+.1f}]: {self.outcome}"
+        return f"{signed_cell(self.difference, self.interval)}: {self.outcome}"
 
 
 def between_methods(results: Results) -> Iterator[Comparison]:

@@ -9,7 +9,7 @@ from neon.reporting import paper
 from neon.reporting.claims import MEASURES, mean_of
 from neon.reporting.grid import TASKS, System
 from neon.reporting.results import Results
-from neon.reporting.tables import Table
+from neon.reporting.tables import Table, signed_cell
 
 COPIED = 0.8  # the share of a hint's words that an answer must repeat in one run
 
@@ -37,7 +37,7 @@ def gain(results: Results, system: System, metrics: tuple[str, ...], keep: list[
     if not (results.has_scores((system, original), metrics) and results.count(system.task, metrics[0], keep)):
         return ""
     difference = mean_of(results, system, metrics, keep) - mean_of(results, original, metrics, keep)
-    return "{:+.2f} [{:+.1f}, {:+.1f}]".format(difference.value, *difference.interval)
+    return signed_cell(difference.value, difference.interval)
 
 
 def copying_tables(results: Results) -> list[Table]:

@@ -19,6 +19,8 @@ SENTENCE = {"comve": 11, "esnli": 30}  # tokens, with any premise
 START = 10  # seconds, to import and to load
 SCORING = {"judge": 0.25, "sound": 0.6, "bertscore": 0.012, "sbert": 0.002}  # seconds an explanation
 SCORERS = {"judge": judge.NLI, "sound": sound.READER, "bertscore": similarity.BERT, "sbert": similarity.SBERT}
+USUAL = {"--chains": 5, "--steps": 25, "--epochs": 5}  # the scripts' defaults; a test holds them equal
+PAPERS = USUAL | {"-n": 5, "--steps": 50, "--epochs": 40}
 IN_CLAIMS = 0.6  # the share of the grid's runs that get the slow metrics
 
 
@@ -73,23 +75,23 @@ def downloads(jobs: Sequence[Job]) -> str:
     return ", ".join(f"{name} ({size:.1f} GB)" if size else name for name, size in sizes.items())
 
 
-def number(job: Job, flag: str, usual: int) -> int:
-    given = job.value_of(flag) or ""
-    return int(given) if given.isdecimal() else usual
+def number(job: Job, flag: str, otherwise: int = 0) -> int:
+    given, defaults = job.value_of(flag) or "", PAPERS if job.value_of("--preset") else USUAL
+    return int(given) if given.isdecimal() else defaults.get(flag, otherwise)
 
 
 def tokens(job: Job, task: str, rows: int) -> float:
     """That go through each of the job's models."""
-    sentence, hints = SENTENCE[task], number(job, "-n", 5)
+    sentence, hints = SENTENCE[task], number(job, "-n", 1)
     match job.words[:2]:
         case ["phase1_generate.py", _]:
             return rows * (2 * sentence + 12 * hints)
         case ["phase2_explain.py", _]:
             return rows * (sentence + 11 * hints + 45)
         case ["cgmh.py", _]:  # each new sentence is read once for each pair of its words
-            return rows * number(job, "--chains", 5) * number(job, "--steps", 25) * 5 * sentence
+            return rows * number(job, "--chains") * number(job, "--steps") * 5 * sentence
         case ["finetune_classifier.py", "train"]:  # a backward pass costs twice a forward one
-            return number(job, "--limit", rows) * number(job, "--epochs", 5) * 2 * 3 * sentence
+            return number(job, "--limit", rows) * number(job, "--epochs") * 2 * 3 * sentence
     return 0
 
 

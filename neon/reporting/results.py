@@ -67,6 +67,7 @@ class Results:
         self.main, self.sizes = model or (models[-1] if models else ""), sizes
         self.statistics: dict[tuple[System, str], list[Statistics]] = {}
         self.scored: dict[tuple[str, str], list[int]] = {}  # by task and metric: the places of the rows that have it
+        self.estimates: dict[tuple[System, str], Estimate] = {}  # on all those rows; several tables need each
 
     @property
     def has_papers_metrics(self) -> bool:
@@ -120,8 +121,10 @@ class Results:
         tables = self.statistics[system, metric]
         if keep is not None:
             by_place = dict(zip(self.scored[system.task, metric], tables[0], strict=True))
-            tables = [[by_place[i] for i in keep if i in by_place]]
-        return estimate(tables, METRICS[metric])
+            return estimate([[by_place[i] for i in keep if i in by_place]], METRICS[metric])
+        if (system, metric) not in self.estimates:
+            self.estimates[system, metric] = estimate(tables, METRICS[metric])
+        return self.estimates[system, metric]
 
     def with_enough(self, count: int) -> list[int]:
         """Table 6's rows: those that keep `count` instantiations after filtering."""

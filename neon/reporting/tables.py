@@ -30,6 +30,10 @@ def cell(value: Estimate) -> str:
     return "{:.2f} [{:.1f}, {:.1f}]".format(value.value, *value.interval)
 
 
+def signed_cell(difference: float, interval: Sequence[float]) -> str:
+    return "{:+.2f} [{:+.1f}, {:+.1f}]".format(difference, *interval)
+
+
 def papers_cell(figures: Sequence[float]) -> str:
     return " / ".join(f"{figure:.2f}" for figure in figures)
 

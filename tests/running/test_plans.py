@@ -5,6 +5,8 @@ import json
 import pytest
 from conftest import ROOT, shell
 
+import cgmh
+import finetune_classifier
 from neon.reporting import forecast
 from neon.running.plans import Job, duration, read_plan, time_left
 
@@ -47,3 +49,11 @@ def test_the_forecast_grows_with_the_model_and_names_what_is_not_here(tmp_path):
         Job(["cgmh.py", "--lm", "no/such/one"]),
     ]
     assert forecast.downloads(jobs + elsewhere) == "no/such/one"
+
+
+@pytest.mark.parametrize("preset", [{}, {"preset": "paper"}])
+def test_the_forecast_has_the_scripts_defaults(preset):
+    job = Job(["script.py", *(["--preset", "paper"] if preset else [])])
+    editing, training = cgmh.Settings.of(preset), finetune_classifier.TrainSettings.of(preset)
+    assumed = [forecast.number(job, flag) for flag in ("--chains", "--steps", "--epochs")]
+    assert assumed == [editing.chains, editing.steps, training.epochs]
