@@ -1,4 +1,4 @@
-"""Every script from the command line, start-up included, on 1, 100 and 1,000 test rows of each task.
+"""The scripts and the Python calls, start-up included, on 1, 100 and 1,000 test rows of each task.
 
 The models are small, so that it ends within an hour on two cores.
 """
@@ -20,30 +20,41 @@ from neon.process import say
 
 ROOT = Path(__file__).parent.parent
 ROWS = (1, 100, 1000)
-MODEL = "--model HuggingFaceTB/SmolLM2-135M-Instruct"
+FEWEST_TO_FIT = 20
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PAPERS = f"--preset paper --model {SMALL} --quantize 8bit"
 RETRIEVE = "baselines.py test.jsonl --corpus omcs.txt --index ../index --method"
+FAST_METRICS = "bleu,rouge_l,bertscore,sbert,restated"
+PYTHON = "import neon; from pathlib import Path"
 COMMANDS = {  # later ones read what earlier ones wrote
-    "Phase I": f"phase1_generate.py test.jsonl {MODEL} -o hints.jsonl",
-    "Phase II": f"phase2_explain.py hints.jsonl {MODEL} -o neon.jsonl",
+    "explain.py": f"explain.py test.jsonl --model {SMALL} -o explained.jsonl",
+    "neon.explain": f"""-c '{PYTHON}; neon.explain(Path("test.jsonl"), model="{SMALL}")'""",
+    "The paper's phase I": f"phase1_generate.py test.jsonl {PAPERS} -o hints.jsonl",
+    "The paper's phase II": f"phase2_explain.py hints.jsonl {PAPERS} -o neon.jsonl",
     "CGMH, a tenth of the rows": "cgmh.py tenth.jsonl --mlm FacebookAI/roberta-base --lm distilbert/distilgpt2 "
     "--chains 1 --steps 2 -o cgmh.jsonl",
     "BM25": f"{RETRIEVE} bm25 -o bm25.jsonl",
     "S-BERT retrieval": f"{RETRIEVE} sbert -o sbert.jsonl",
-    "Classifier, train": "finetune_classifier.py train train.jsonl --model sentence-transformers/all-MiniLM-L6-v2 -o c",
+    "Classifier, train": "finetune_classifier.py train train.jsonl --model sentence-transformers/all-MiniLM-L6-v2 "
+    "--epochs 1 -o c",
     "Classifier, score": "finetune_classifier.py score hints.jsonl --classifier c -o scored.jsonl",
-    "Evaluate, all but the judge": "evaluate.py neon.jsonl --metrics bleu,rouge_l,bertscore,sbert,restated",
+    "evaluate.py, the fast metrics": f"evaluate.py neon.jsonl --metrics {FAST_METRICS}",
+    "neon.evaluate, the same": f"""-c '{PYTHON}; neon.evaluate(Path("neon.jsonl"), metrics="{FAST_METRICS}")'""",
     "The judge, a tenth of the rows": "evaluate.py neon.jsonl --metrics judge --limit {tenth}",
-    "Report, without the judge": "report.py neon.jsonl --no-judge -o report",
+    "Sound, a tenth of the rows": "evaluate.py neon.jsonl --metrics sound --limit {tenth}",
+    "report.py, the fast metrics": "report.py neon.jsonl --no-judge -o report",
+    "fit_verdict.py": f"fit_verdict.py labelled.jsonl --model {SMALL} -o calibration.json",
     "Rating sheets": "human_eval.py instantiations hints.jsonl --limit {rows} -o study",
 }
 
 
 def measure(command: str, folder: Path) -> str:
     """Seconds, and peak memory in GB."""
-    script, *argv = shlex.split(command)
+    words = [str(ROOT / word) if word.endswith(".py") else word for word in shlex.split(command)]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
     with (folder / "log").open("w") as log:
         start = time.perf_counter()
-        process = subprocess.Popen([sys.executable, ROOT / script, *argv], cwd=folder, stdout=log, stderr=log)
+        process = subprocess.Popen([sys.executable, *words], cwd=folder, env=environment, stdout=log, stderr=log)
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise UserError(f"{command}: {(folder / 'log').read_text()[-300:]}")
@@ -52,7 +63,13 @@ def measure(command: str, folder: Path) -> str:
 
 def column(data: Path, task: str, rows: int, folder: Path) -> list[str]:
     tenth = max(1, rows // 10)
-    for name, split, count in (("test", "test", rows), ("tenth", "test", tenth), ("train", "train", rows)):
+    inputs = {
+        "test": ("test", rows),
+        "tenth": ("test", tenth),
+        "train": ("train", rows),
+        "labelled": ("train_sentences", max(rows, FEWEST_TO_FIT)),
+    }
+    for name, (split, count) in inputs.items():
         write_text(folder / f"{name}.jsonl", "".join(map(json_line, read_rows(data / task / f"{split}.jsonl", count))))
     (folder / "omcs.txt").symlink_to((data / "omcs.txt").resolve())
     cells = []
