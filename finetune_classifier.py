@@ -10,11 +10,12 @@
 """
 
 import functools
+import random
 import shutil
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from neon import UserError
 from neon.data.code import fingerprint
@@ -31,8 +32,13 @@ from neon.running.provenance import Record, what_changed
 from neon.running.stages import Stage, run
 from neon.settings import Given, option, setting
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 TRAINING_CODE = PACKAGE / "lm" / "local" / "training.py"
+FEWEST_HELD_OUT = 100  # pairs; a calibration on fewer would add more noise than it takes away
 Pair = tuple[str, str, str]  # premise (or ""), incorrect statement, correct statement
+Sentence = tuple[str, str]  # with its premise first
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +56,7 @@ class TrainSettings(ReadSettings):
     learning_rate: float = setting(2e-5, "The peak, after 6% of the steps.")
     frozen: float = setting(0.1, "The share of layers, from the bottom, left as they are.", within=(0, 1))
     pair_loss: float = setting(1.0, "The weight of putting each pair in the right order.", within=(0, 100))
+    held_out: float = setting(0.05, "The share of rows that calibrate the classifier, not train it.", within=(0, 0.5))
     seed: int = setting(0, "Decides every random draw.")
     save_every: float = option(240, "How often to save the training's state.", metavar="SECONDS")
 
@@ -59,7 +66,13 @@ class TrainSettings(ReadSettings):
 
 
 PAPER = TrainSettings(
-    model="FacebookAI/roberta-large", epochs=40, batch_size=160, learning_rate=1e-5, frozen=0.0, pair_loss=0.0
+    model="FacebookAI/roberta-large",
+    epochs=40,
+    batch_size=160,
+    learning_rate=1e-5,
+    frozen=0.0,
+    pair_loss=0.0,
+    held_out=0.0,
 )
 
 
@@ -77,18 +90,47 @@ def pairs_in(path: Path, limit: int | None, layout: Layout = PLAIN) -> list[Pair
     raise UserError(f"{path}: no row's `correct` differs from its `statement`")
 
 
-def correctness(classifier: str, sentences: list[tuple[str, str]], quantize: str = "none") -> list[float]:
-    """The probability that each (premise, sentence) is correct."""
+def split(pairs: list[Pair], share: float, seed: int) -> tuple[list[Pair], list[Pair]]:
+    """Those held out, and those to train on."""
+    count = int(share * len(pairs))
+    if count < FEWEST_HELD_OUT:
+        return [], pairs
+    shuffled = random.Random(seed).sample(pairs, len(pairs))
+    return shuffled[:count], shuffled[count:]
+
+
+def both_sides(pairs: list[Pair]) -> list[Sentence]:
+    return [(premise, sentence) for premise, *both in pairs for sentence in both]
+
+
+def log_odds(classifier: Path, sentences: list[Sentence], quantize: str = "none") -> "Tensor":
+    """That each is correct, before calibration."""
     from neon.lm.local.encoders import classify
     from neon.lm.local.training import MAX_LENGTH
 
     inputs = [(premise, sentence) if premise else (sentence,) for premise, sentence in sentences]
-    return classify(classifier, inputs, MAX_LENGTH, quantize).softmax(-1)[:, 1].tolist()
+    incorrect, correct = classify(str(classifier), inputs, MAX_LENGTH, quantize).T
+    return correct - incorrect
 
 
-def accuracy(classifier: str, pairs: list[Pair]) -> dict[str, float]:
+def calibrate(classifier: Path, held_out: list[Pair]) -> dict[str, float]:
+    """Training learns its own rows by heart. On new ones the model is too sure, and takes too many for correct."""
+    from sklearn.linear_model import LogisticRegression
+
+    odds, labels = log_odds(classifier, both_sides(held_out)), [False, True] * len(held_out)
+    fitted = LogisticRegression().fit(odds[:, None].numpy(), labels)
+    return {"slope": round(fitted.coef_.item(), 4), "intercept": round(fitted.intercept_.item(), 4)}
+
+
+def correctness(classifier: Path, sentences: list[Sentence], quantize: str = "none") -> list[float]:
+    """The probability that each is correct."""
+    line = read_record(classifier).get("calibration", {"slope": 1, "intercept": 0})
+    return (line["slope"] * log_odds(classifier, sentences, quantize) + line["intercept"]).sigmoid().tolist()
+
+
+def accuracy(classifier: Path, pairs: list[Pair]) -> dict[str, float]:
     """Of sentences judged alone, as in the paper, and of pairs put in the right order, as in ComVE's subtask A."""
-    scores = correctness(classifier, [(premise, sentence) for premise, *both in pairs for sentence in both])
+    scores = correctness(classifier, both_sides(pairs))
     judged = list(zip(scores[::2], scores[1::2], strict=True))
     return {
         "accuracy": round(50 * statistics.fmean((false < 0.5) + (true >= 0.5) for false, true in judged), 2),
@@ -121,12 +163,19 @@ def decisive(record: Record) -> Record:
     return {**settings, **same_model, "source": record.get("source")}
 
 
-def fit(pairs: list[Pair], settings: TrainSettings, record: Record, work: Path) -> None:
+def calibrated(record: Record, folder: Path, held_out: list[Pair]) -> Record:
+    key = digest(held_out, fingerprint(__file__))
+    if not held_out or record.get("calibration", {}).get("data") == key:
+        return record
+    return record | {"calibration": {"data": key, **calibrate(folder, held_out)}}
+
+
+def fit(pairs: list[Pair], held_out: list[Pair], settings: TrainSettings, record: Record, work: Path) -> None:
     """Train, from where an earlier run stopped, and put the classifier in its folder."""
     from neon.lm.local import training
 
     checkpoint, draft, folder = work / f"{digest(decisive(record))}.pt", work / "model", settings.output
-    schedule = training.Schedule(**settings.keyed())
+    schedule = training.Schedule(**{name: value for name, value in settings.keyed().items() if name != "held_out"})
     parts = training.train(settings.model, pairs, schedule, checkpoint, settings.save_every)
     if worker().rank > 0:
         return
@@ -135,7 +184,8 @@ def fit(pairs: list[Pair], settings: TrainSettings, record: Record, work: Path) 
     folder.mkdir(exist_ok=True)
     for file in draft.iterdir():
         shutil.move(file, folder / file.name)
-    write_json(record_path(folder), record | {"precision": "bfloat16" if training.in_bfloat16() else "float32"})
+    precision = "bfloat16" if training.in_bfloat16() else "float32"
+    write_json(record_path(folder), calibrated(record | {"precision": precision}, folder, held_out))
     for file in work.glob("*.pt*"):  # with the drafts that kills left
         file.unlink()
 
@@ -143,13 +193,13 @@ def fit(pairs: list[Pair], settings: TrainSettings, record: Record, work: Path) 
 def report_accuracy(folder: Path, dev: list[Pair]) -> None:
     record, key = read_record(folder), digest(dev, fingerprint(__file__))
     if record.get("dev", {}).get("data") != key:
-        record["dev"] = {"data": key, **accuracy(str(folder), dev)}
+        record["dev"] = {"data": key, **accuracy(folder, dev)}
         write_json(record_path(folder), record)
     say("dev: {accuracy}% of sentences and {pair_accuracy}% of {pairs:,} pairs right".format(**record["dev"]))
 
 
 def train(settings: TrainSettings) -> None:
-    pairs = pairs_in(settings.input, settings.limit, settings.layout)
+    held_out, pairs = split(pairs_in(settings.input, settings.limit, settings.layout), settings.held_out, settings.seed)
     dev = pairs_in(settings.dev, settings.limit, settings.layout) if settings.dev else []
     check_folder(settings)
     made_with = {"model": hub.identity(settings.model), **settings.recorded(), "data": digest(pairs)}
@@ -159,12 +209,14 @@ def train(settings: TrainSettings) -> None:
         if decisive(earlier) != decisive(record):
             if earlier:
                 say(f"training runs again: {what_changed(decisive(earlier), decisive(record))}")
-            fit(pairs, settings, record, work)
+            fit(pairs, held_out, settings, record, work)
+        elif worker().rank == 0 and (current := calibrated(earlier, settings.output, held_out)) != earlier:
+            write_json(record_path(settings.output), current)
         if dev and worker().rank == 0:
             report_accuracy(settings.output, dev)
 
 
-def sentences_of(row: Row) -> list[tuple[str, str]]:
+def sentences_of(row: Row) -> list[Sentence]:
     """A row's instantiations, and then its correct statement if it has one, each with the premise."""
     gold = [row["correct"]] if tidy(row.get("correct")) else []
     return [(text_of(row)[0], tidy(sentence)) for sentence in row["instantiations"] + gold]
@@ -174,7 +226,7 @@ def score(rows: list[Row], settings: ScoreSettings, filtering: bool) -> list[Res
     from neon.lm.local.encoders import classifier_precision
 
     distinct = list(dict.fromkeys(sentence for row in rows for sentence in sentences_of(row)))
-    known = dict(zip(distinct, correctness(str(settings.classifier), distinct, settings.quantize), strict=True))
+    known = dict(zip(distinct, correctness(settings.classifier, distinct, settings.quantize), strict=True))
     results, precision = [], classifier_precision(str(settings.classifier), settings.quantize)
     for row in rows:
         hints, scores = row["instantiations"], [round(known[sentence], 4) for sentence in sentences_of(row)]
@@ -196,7 +248,7 @@ def stage(settings: ScoreSettings, action: str) -> Stage:
         script=__file__,
         settings=settings,
         compute=functools.partial(score, settings=settings, filtering=action == "filter"),
-        key=lambda row: (action, sentences_of(row), row["instantiations"]),
+        key=lambda row: (action, record.get("calibration"), sentences_of(row), row["instantiations"]),
         batch_size=64,
         models={"weights": weights | {"name": folder.name}},
         reads=[*hub.files(str(folder)), record_path(folder)],

@@ -8,6 +8,7 @@ from accelerate import Accelerator
 from conftest import command, meta, read, write
 from torch.nn.functional import cross_entropy
 
+import finetune_classifier
 from neon.lm.local import encoders, training
 
 ROWS = [
@@ -32,6 +33,22 @@ def test_it_learns_scores_and_filters(cli, train, tmp_path):
     cli("finetune_classifier", "filter", hints, "--classifier", tmp_path / "model", "-o", hints)
     assert read(hints)[0]["instantiations"] == [ROWS[1]["correct"]]
     assert "not made by this script" in cli.error(*train, "-o", tmp_path)
+
+
+def test_rows_held_out_decide_how_sure_the_classifier_is(cli, train, tmp_path, monkeypatch):
+    """A quarter of the held-out pairs are the wrong way round, so it should be only three quarters sure."""
+    swapped = [("", row["correct"], row["statement"]) for row in ROWS]
+    monkeypatch.setattr(finetune_classifier, "split", lambda pairs, *_: (pairs * 3 + swapped, pairs))
+    cli(*train, "-o", tmp_path / "model")
+    hints = write(tmp_path / "hints.jsonl", [ROWS[0] | {"instantiations": [ROWS[0]["statement"]]}])
+    [scored] = cli.rows("finetune_classifier", "score", hints, "--classifier", tmp_path / "model")
+    assert [*scored["correctness"], scored["gold_correctness"]] == pytest.approx([0.25, 0.75], abs=0.03)
+
+
+@pytest.mark.parametrize(("rows", "share", "held"), [(2000, 0.05, 100), (1999, 0.05, 0), (5000, 0, 0), (200, 0.5, 100)])
+def test_a_split_keeps_every_pair_once_and_holds_out_enough_or_none(rows, share, held):
+    held_out, rest = finetune_classifier.split(list(range(rows)), share, seed=0)
+    assert (len(held_out), sorted(held_out + rest)) == (held, list(range(rows)))
 
 
 def test_an_interrupted_run_ends_on_the_same_weights(cli, train, tmp_path, monkeypatch):
