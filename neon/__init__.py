@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from neon.api import evaluate, explain
 
 __all__ = ["UserError", "evaluate", "explain"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 class UserError(Exception):
