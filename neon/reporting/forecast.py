@@ -17,7 +17,7 @@ from neon.scoring.metrics import OF_EXPLANATIONS
 TOKENS_A_SECOND = {"8bit": 500, "bfloat16": 300, "none": 100}  # 8bit is measured on Zen 5; all else is estimated
 SENTENCE = {"comve": 11, "esnli": 30}  # tokens, with any premise
 START = 10  # seconds, to import and to load
-SCORING = {"judge": 0.25, "sound": 0.6, "bertscore": 0.012, "sbert": 0.002}  # seconds an explanation
+SCORING = {"judge": 0.09, "sound": 0.6, "bertscore": 0.012, "sbert": 0.002}  # seconds an explanation
 SCORERS = {"judge": judge.NLI, "sound": sound.READER, "bertscore": similarity.BERT, "sbert": similarity.SBERT}
 USUAL = {"--chains": 5, "--steps": 25, "--epochs": 5}  # the scripts' defaults; a test holds them equal
 PAPERS = USUAL | {"-n": 5, "--steps": 50, "--epochs": 40}
