@@ -17,6 +17,7 @@ ENVIRONMENT = {
     "THP_MEM_ALLOC_ENABLE": "1",  # huge pages: torch fills a new large tensor ten times as fast on Linux
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",  # a kernel is made for each size of pass, and 1,024 take gigabytes
     "LRU_CACHE_CAPACITY": "64",  # torch's own store of the same kernels
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # bm25s starts JAX if it is installed, which would take most of a GPU
     "TRANSFORMERS_VERBOSITY": "error",
     "HF_HUB_VERBOSITY": "error",
 }

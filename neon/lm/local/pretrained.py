@@ -68,6 +68,7 @@ def refuse_missing(name: str, missing: list[str], unused: list[str]) -> None:
 
 def model(name: str, kind: str, new_head: bool = False, **options: Any) -> Any:
     """As the transformers class `kind`. Only a `new_head`, which is about to be trained, may start at random."""
+    options["use_kernels"] = False  # on a GPU, transformers would download code from the Hub and run it
     with loading(name) as pinned:
         loaded, report = getattr(transformers, kind).from_pretrained(
             name, output_loading_info=True, ignore_mismatched_sizes=True, key_mapping=WRAPPERS, **options, **pinned
