@@ -17,7 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neon.lm.local.attention import Part, in_tiles, plainly
+from neon.lm.local.attention import Part, fused, in_tiles, mask
 
 ROOT = -1
 Layers = dict[int, tuple[Tensor, Tensor]]  # keys and values by layer, each [trees, kv_heads, nodes, head_dim]
@@ -82,21 +82,20 @@ class Pass:
         keys, values = self.forest.storage(layer, key)
         grouped = query.unflatten(1, (key.shape[1], -1)).contiguous()  # [tokens, kv_heads, group, d]
         add_own_trees = self.add_token_by_token if self.forest.network.steady else self.add_padded
-        lane, node = self.tensors(key.device, grouped.shape[2])[:2]
+        lane, node = self.tensors(grouped)[:2]
         keys[lane, :, node], values[lane, :, node] = key, value
         return add_own_trees(grouped, keys, values, *self.to_trunks(layer, grouped)).flatten(1, 2)
 
     def to_trunks(self, layer: int, query: Tensor) -> Part:
-        attend = in_tiles if self.forest.network.steady else plainly
+        attend = in_tiles if self.forest.network.steady else fused
         whole = torch.zeros_like(query), query.new_full(query.shape[:-1], -torch.inf, dtype=torch.float32)
         end = 0
         for trunk, count in self.trunks:
             span = slice(end, end := end + count)
             if trunk.length:
-                keys, values = trunk.layers[layer]
-                parts = attend(query[span].transpose(0, 1).flatten(1, 2), keys[0], values[0])
+                parts = attend(query[span].transpose(0, 1).flatten(1, 2)[None], *trunk.layers[layer])
                 for target, part in zip(whole, parts, strict=True):
-                    target[span] = part.unflatten(1, (count, -1)).transpose(0, 1)
+                    target[span] = part[0].unflatten(1, (count, -1)).transpose(0, 1)
         return whole
 
     def add_token_by_token(self, query: Tensor, keys: Tensor, values: Tensor, shared: Tensor, mass: Tensor) -> Tensor:
@@ -109,22 +108,23 @@ class Pass:
     def add_padded(self, query: Tensor, keys: Tensor, values: Tensor, shared: Tensor, mass: Tensor) -> Tensor:
         """The queries are padded to [lanes, the most in one lane], so that one product serves all trees."""
         group, lanes, width = query.shape[2], slice(self.lane[0], self.lane[-1] + 1), self.sees.shape[1]
-        *_, row, column, padded, hidden = self.tensors(query.device, group)
+        *_, row, column, padded, hidden = self.tensors(query)
         in_lanes = query[padded].transpose(1, 2).flatten(2, 3)
-        parts = plainly(in_lanes, keys[lanes, :, :width], values[lanes, :, :width], hidden)
+        parts = fused(in_lanes, keys[lanes, :, :width], values[lanes, :, :width], hidden)
         own, own_mass = (part.unflatten(2, (-1, group))[row, :, column] for part in parts)
         return own.lerp_(shared, (mass - own_mass).sigmoid()[..., None].to(own.dtype))
 
-    def tensors(self, device: torch.device, group: int) -> list[Tensor]:
-        """Each token's place in the store and in the padding, the padding's tokens, and its mask for `group` heads."""
+    def tensors(self, query: Tensor) -> list[Tensor]:
+        """Each token's place in the store and in the padding, the padding's tokens, and its mask for these queries."""
+        device, group = query.device, query.shape[2]
         if device not in self.on_device:
             lane, order = self.lane, np.arange(len(self.lane))
             row, column = lane - lane[0], order - np.searchsorted(lane, lane)
             padded = np.zeros((row[-1] + 1, column.max() + 1), dtype=np.int64)
             padded[row, column] = order
-            hidden = np.where(self.sees[padded], np.float32(0), -np.inf).repeat(group, 1)[:, None]
-            arrays = lane, self.node, row, column, padded, hidden
-            self.on_device[device] = [torch.as_tensor(array, device=device) for array in arrays]
+            arrays = lane, self.node, row, column, padded, self.sees[padded].repeat(group, 1)[:, None]
+            *places, sees = (torch.as_tensor(array, device=device) for array in arrays)
+            self.on_device[device] = [*places, mask(sees, query.dtype)]
         return self.on_device[device]
 
 
