@@ -5,7 +5,6 @@ import random
 from dataclasses import replace
 
 import torch
-import transformers
 
 import cgmh
 from benchmarks.settings import Settings
@@ -22,8 +21,8 @@ class Literal:
 
     def __init__(self, mlm: str, lm: str) -> None:
         self.text = EditScorer(mlm, lm)  # for its tokens and its vocabulary of words only
-        self.mlm = transformers.AutoModelForMaskedLM.from_pretrained(mlm).to(memory.device())
-        self.lm = transformers.AutoModelForCausalLM.from_pretrained(lm).to(memory.device())
+        self.mlm = pretrained.model(mlm, "AutoModelForMaskedLM").to(memory.device())
+        self.lm = pretrained.model(lm, "AutoModelForCausalLM").to(memory.device())
 
     @torch.inference_mode()
     def log_perplexity(self, source: cgmh.Source, state: cgmh.State, without: int | None) -> float:

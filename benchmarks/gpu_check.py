@@ -49,6 +49,8 @@ def save_random_opt(size: str, folder: Path) -> None:
     import tokenizers
     import transformers
 
+    from neon.lm.local import memory
+
     trained = tokenizers.ByteLevelBPETokenizer()
     texts = [path.read_text(encoding="utf-8") for path in sorted(PROMPTS.rglob("*.*"))]
     trained.train_from_iterator(texts, min_frequency=1, special_tokens=["<s>", "<pad>", "</s>"], show_progress=False)
@@ -62,7 +64,8 @@ def save_random_opt(size: str, folder: Path) -> None:
     config = transformers.OPTConfig(
         hidden_size=width, ffn_dim=4 * width, num_hidden_layers=layers, num_attention_heads=heads
     )
-    transformers.OPTForCausalLM(config).half().save_pretrained(folder)
+    with memory.device():  # a CPU would take minutes to draw the weights
+        transformers.AutoModelForCausalLM.from_config(config, dtype="float16").save_pretrained(folder)
 
 
 def check(name: str, requests: list[Any]) -> None:

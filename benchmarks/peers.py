@@ -46,7 +46,7 @@ def sampling(request: Request, tokenizer: Any, ends: list[int]) -> Any:
 
 
 def stock(name: str, dtype: str = "float32") -> tuple[Any, Any, list[int]]:
-    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=getattr(torch, dtype)).to(memory.device())
+    model = pretrained.model(name, "AutoModelForCausalLM", dtype=getattr(torch, dtype), device_map=memory.device())
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
     tokenizer.pad_token = tokenizer.eos_token
     return model, tokenizer, line_ends(tokenizer)

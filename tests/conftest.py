@@ -16,12 +16,29 @@ import transformers as tf
 from hypothesis import settings
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
+from neon.process import configure_libraries
+
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 SPECIAL = ["<s>", "<pad>", "</s>", "<mask>", "<|im_end|>"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run the models on the GPU, and skip what holds only on a CPU")
+
+
+def pytest_configure(config):
+    configure_libraries()
+    if not config.getoption("--gpu"):
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
+def pytest_runtest_setup(item):
+    if item.config.getoption("--gpu") and item.get_closest_marker("cpu"):
+        pytest.skip("holds only on a CPU")
 
 
 def make_tokenizer(single="$A", pair=None):

@@ -56,6 +56,7 @@ def test_the_paper_profile_sends_only_its_model_to_a_server(tmp_path):
     assert {line.split("--seed ")[1][0] for line in commands if "--seed" in line} == {"4", "5"}
 
 
+@pytest.mark.cpu
 def test_each_planned_command_reads_only_what_an_earlier_one_wrote(tmp_path):
     written = set()
     for job in map(shlex.split, planned(tmp_path, "reproduce")):

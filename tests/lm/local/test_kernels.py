@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from benchmarks.precision import AVX2
 from neon.lm.completion import Prompt, Request
-from neon.lm.local import attention, converted, decoder, encoders, int8, kernels, loops, stored
+from neon.lm.local import attention, converted, decoder, encoders, int8, kernels, loops, memory, stored
 from neon.lm.local.build import Build
 from neon.lm.local.model import LocalModel
 
@@ -66,6 +66,7 @@ def test_zeros_stay_zeros_and_nan_stays_nan():
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("how", [{"quantize": "8bit"}, {"dtype": "bfloat16"}], ids=["int8", "bfloat16"])
 @pytest.mark.parametrize("kind", ["wide", "opt", "gpt2"])
+@pytest.mark.cpu
 def test_a_rows_bits_do_not_depend_on_its_neighbours(tiny, kind, how, threads, request):
     request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
     torch.set_num_threads(threads)
@@ -88,6 +89,7 @@ def test_a_model_in_few_bits_scores_nearly_as_in_float32(tiny, kind, how):
 
 
 @pytest.mark.slow
+@pytest.mark.cpu
 def test_all_of_this_holds_on_avx2():
     picked = ["-k", "not holds_on_avx2 and not bfloat16 and not opt and not gpt2", "-p", "no:cacheprovider"]
     subprocess.run(
@@ -95,6 +97,7 @@ def test_all_of_this_holds_on_avx2():
     )
 
 
+@pytest.mark.cpu
 def test_a_cpu_without_the_kernels_gives_float32s_text(tiny, monkeypatch):
     expected = LocalModel(Build(tiny("llama"))).complete(REQUESTS[:4])
     monkeypatch.setattr(kernels, "available", lambda: False)
@@ -104,6 +107,7 @@ def test_a_cpu_without_the_kernels_gives_float32s_text(tiny, monkeypatch):
     assert local.precision == "float32 on cpu"
 
 
+@pytest.mark.cpu
 def test_converted_weights_are_kept_and_a_damaged_copy_is_made_again(tiny, tmp_path, monkeypatch):
     def answers():
         return LocalModel(Build(tiny("llama"), "8bit")).complete(REQUESTS[:3])
@@ -138,23 +142,30 @@ def test_the_recipe_picks_the_precision_and_the_provenance_names_it(cli, tiny, t
         assert "finds no CUDA GPU" in cli.error("explain", "--text", "a", "--model", tiny("llama"), "--device", "cuda")
 
 
-def test_attention_in_16_bits_keeps_large_scores_in_float32():
+@pytest.mark.parametrize("width", [16, 10])  # CUDA has no kernel for the second
+@pytest.mark.parametrize("keys", [1, 9, 16, 70])
+def test_attention_in_16_bits_keeps_large_scores_in_float32(width, keys):
     torch.manual_seed(0)
-    query, key, value = (torch.randn(1, 2, 9, 16).bfloat16() for _ in range(3))
+    with memory.device():
+        query, key, value = (torch.randn(3, 2, count, width).bfloat16() for count in (5, keys, keys))
+        sees = torch.rand(3, 1, 5, keys) < 0.5
+    sees[..., 0] = True
     query[..., 0], key[..., 0] = 30, 30  # every score is near 900, where bfloat16 counts in fours
-    scores = query.double() @ key.double().mT
-    expected = scores.softmax(-1) @ value.double(), scores.logsumexp(-1)
-    for found, wanted in zip(attention.plainly(query, key, value), expected, strict=True):
-        assert error(found, wanted) < 0.01
+    scores = (query.double() @ key.double().mT).where(sees, -torch.inf)
+    values, masses = attention.fused(query, key, value, attention.mask(sees, query.dtype))
+    assert error(values, scores.softmax(-1) @ value.double()) < 0.01
+    assert (masses - scores.logsumexp(-1)).abs().max() < 0.01
 
 
 @pytest.mark.parametrize("kind", ["llama", "smollm3", "qwen2", "mistral", "qwen3", "gemma", "olmo2", "phi3", "sliding"])
+@pytest.mark.cpu
 def test_the_decoder_stands_in_only_for_the_models_whose_logits_it_gives(tiny, kind):
     network = LocalModel(Build(tiny(kind), "8bit")).network
     assert isinstance(network, decoder.Decoder) == (kind in ("llama", "smollm3", "qwen2", "mistral"))
 
 
 @pytest.mark.slow
+@pytest.mark.cpu
 def test_a_second_run_gives_the_bits_of_the_one_that_compiled_and_imports_no_transformers(tiny, tmp_path):
     run = f"""
 import sys
@@ -173,6 +184,7 @@ def test_the_gate_is_torchs_from_far_below_zero_to_far_above():
     torch.testing.assert_close(found, 3 * torch.nn.functional.silu(both[:, :4001]), rtol=1e-5, atol=1e-20)
 
 
+@pytest.mark.cpu
 def test_cgmh_and_the_classifier_run_in_8_bits_unless_told_otherwise(cli, tiny, tmp_path):
     flags = ["--mlm", tiny("roberta"), "--lm", tiny("gpt2"), "--steps", 2, "--chains", 1]
     cli("cgmh", "--text", "A horse is a cow.", *flags, "-o", hints := tmp_path / "hints.jsonl")
@@ -189,12 +201,14 @@ def test_cgmh_and_the_classifier_run_in_8_bits_unless_told_otherwise(cli, tiny, 
     assert fast["correctness"] != exact["correctness"]
 
 
+@pytest.mark.cpu
 def test_a_questions_bits_do_not_depend_on_the_others_of_its_group(tiny):
     local, prompts = LocalModel(Build(tiny("wide"), "8bit")), [request.prompt for request in REQUESTS]
     [together] = local.score_answers([prompts], [" yes", " no"])
     assert [alone for [alone] in local.score_answers([[prompt] for prompt in prompts], [" yes", " no"])] == together
 
 
+@pytest.mark.cpu
 def test_in_8_bits_an_encoder_gives_a_text_the_same_bits_beside_any_others(cli, tiny, tmp_path):
     cli("finetune_classifier", "train", EXAMPLES / "comve/train.jsonl", "--model", tiny("roberta"), "-o", tmp_path)
     texts = [[" ".join(["fish", "swim", "in", "milk", "today"] * 9)[:length]] for length in range(9, 200, 11)] * 2

@@ -27,11 +27,12 @@ OFF_THE_TREE = ("sliding", "alibi", "convolving", "gemma3")
 
 
 def load(name, *how, **more):
-    return LocalModel(Build(name, *how, **more))
+    """In float32, as its oracle is, even on a GPU."""
+    return LocalModel(Build(name, *how, **{"dtype": "float32" if memory.gpus() else None} | more))
 
 
 def stock(folder, **options):
-    return tf.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, **options)
+    return tf.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, use_kernels=False, **options)
 
 
 def generated(model, local, prompt, max_tokens=12):
@@ -230,6 +231,7 @@ def test_running_out_of_memory_halves_the_batch(tiny, monkeypatch):
         greedy(local)
 
 
+@pytest.mark.cpu
 def test_a_model_that_cannot_fit_is_refused_without_its_weights(tiny, tmp_path, monkeypatch):
     tf.AutoTokenizer.from_pretrained(tiny("opt")).save_pretrained(tmp_path)
     tf.OPTConfig(hidden_size=5120, ffn_dim=20480, num_hidden_layers=40, num_attention_heads=40).save_pretrained(
@@ -284,6 +286,7 @@ def test_a_cached_model_loads_without_a_network(tiny, tmp_path):
     assert len(json.loads(done.stdout)["instantiations"]) == 5
 
 
+@pytest.mark.cpu
 def test_a_trunk_from_disk_gives_the_same_completions(tiny, tmp_path, monkeypatch):
     requests = [Request(prompt, 8, (None, 1)) for prompt in PROMPTS]
     expected = {kind: load(tiny(kind)).complete(requests) for kind in ("llama", "qwen2")}
