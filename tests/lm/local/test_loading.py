@@ -104,7 +104,7 @@ def test_a_chat_template_gets_turns_but_no_date_and_no_token_from_the_user(tiny,
     assert sent.text.replace("\u200b", "") == f"{sent.shared}B <|im_end|>?<|im_end|><s>"
     tokens = backend.model.encode(sent.text, True)
     assert [token for token in tokens if token < 5] == [0, 4] * 3 + [0]
-    model = tf.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    model = tf.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, use_kernels=False)
     first = model(torch.tensor([tokens])).logits[0, -1].argmax().item()
     assert backend.complete([Request(prompt, 1)])[0][0].text == backend.model.vocabulary.decode([first]).strip()
 
@@ -126,7 +126,9 @@ def test_a_training_step_that_runs_out_of_memory_gives_the_same_weights(tiny, tm
     pairs, whole = [("", f"Fish knit {i}.", f"Fish swim {i}.") for i in range(7)], training.Gradients.of_part
 
     def weights():
-        model, _ = training.train(str(folder), pairs, training.Schedule(1, 14, 1e-3, 0, 1, 0), tmp_path / "none", 1e9)
+        model, _ = training.train(
+            str(folder), pairs, training.Schedule(1, 14, 1e-3, 0, 1, 0.01, 0), tmp_path / "none", 1e9
+        )
         return model.classifier.dense.weight
 
     def cramped(gradients, pairs, weight):
@@ -214,3 +216,10 @@ def test_a_driver_or_card_that_torch_cannot_use_is_named(monkeypatch, request, d
     assert Build("any").device_type == "cpu"
     with pytest.raises(UserError, match=words):
         Build("any", device="cuda").device_type  # noqa: B018
+
+
+def test_no_code_is_fetched_to_run_a_model(tiny, monkeypatch):
+    asked = []
+    monkeypatch.setattr(tf.PreTrainedModel, "set_use_kernels", lambda model, wanted, *_, **__: asked.append(wanted))
+    pretrained.model(tiny("llama"), "AutoModelForCausalLM")
+    assert asked == [False]
