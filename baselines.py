@@ -38,7 +38,7 @@ from neon.settings import Given, option, setting
 OMCS = Path("data/omcs.txt")
 SPARE = 5  # further rows that a random draw takes, in case some are the row's own
 NEEDS = {"ground-truth": ["correct"], "same-premise": ["premise"]}
-Hints = Callable[[Row], list[str]]
+type Hints = Callable[[Row], list[str]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +54,7 @@ class Settings(RowSettings):
     seed: int = setting(0, "Decides the random draws.")
 
     @classmethod
-    def defaults(cls, given: Given) -> "Settings":
+    def defaults(cls, given: Given) -> Settings:
         return cls(n=1) if given.get("method") == "random" else cls()
 
 

@@ -14,6 +14,8 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+lazy from nltk import edit_distance
+
 from neon import UserError
 from neon.data.rows import Result, Row, text_of
 from neon.data.words import content, words
@@ -24,18 +26,20 @@ from neon.running import cli, flags
 from neon.running.inputs import RowSettings, input_rows
 from neon.running.stages import Stage, run
 from neon.settings import Given, option, setting
+lazy from neon.lm.local import edit_scores
+lazy from neon.lm.local.edit_scores import EditScorer
 
 ACTIONS = {"replace": 0.7, "insert": 0.2, "delete": 0.1}  # Appendix B
 EDIT_COST = 2.0  # nats for each word edited; without it a chain forgets its source and drifts to short, bland text
 MAX_WORDS = 100
 
-State = tuple[str, ...]
+type State = tuple[str, ...]
 # A chain is a generator. It yields (question, subject) and is sent the answer, so that the questions of all chains of
 # all rows can be answered in one batch:
 #   ("positions", state)      Eq. 1's probability for each word, and last for the end of the sentence
 #   ("fluency", state)        the log of Eq. 2
 #   ("proposal", (left, right))  a distribution over the word between them: .draw(rng) and .logprob(word)
-Question = tuple[str, Any]
+type Question = tuple[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +56,7 @@ class Settings(RowSettings):
     quantize: Literal["none", "8bit"] = setting("8bit", "The precision of both models. A GPU and the preset take none.")
 
     @classmethod
-    def defaults(cls, given: Given) -> "Settings":
+    def defaults(cls, given: Given) -> Settings:
         if "preset" in given:
             return cls(steps=50, quantize="none")
         return cls(quantize="none") if may_have_gpu() else cls()
@@ -67,7 +71,7 @@ class Source:
     longest: int
 
     @classmethod
-    def of(cls, row: Row) -> "Source":
+    def of(cls, row: Row) -> Source:
         premise, statement = text_of(row)
         body = statement.rstrip(" .!?") or statement
         state = tuple((body.capitalize() if body.isupper() else body[0].upper() + body[1:]).split())
@@ -77,8 +81,6 @@ class Source:
         return cls(premise, state, end, max(min(3, len(state)), len(state) - 2), len(state) + 3)
 
     def distance(self, state: State) -> int:
-        from nltk import edit_distance
-
         return int(edit_distance(self.words, state))
 
 
@@ -177,8 +179,6 @@ def best(source: Source, visited: dict[State, float], count: int) -> list[str]:
 
 
 def instantiate(rows: list[Row], settings: Settings) -> list[Result]:
-    from neon.lm.local.edit_scores import EditScorer
-
     scorer, sources = EditScorer(settings.mlm, settings.lm, settings.quantize), [Source.of(row) for row in rows]
     chains = [
         (source, chain(source, settings.steps, seed))
@@ -195,8 +195,6 @@ def instantiate(rows: list[Row], settings: Settings) -> list[Result]:
 
 
 def check_length(row: Row, settings: Settings) -> None:
-    from neon.lm.local import edit_scores
-
     edit_scores.check_length(row["id"], Source.of(row), settings.mlm, settings.lm)
 
 

@@ -34,9 +34,9 @@ from neon.scoring.metrics import (
 )
 from neon.settings import option, setting
 
-Files = dict[str, list[Row]]  # by name
-Summary = dict[str, Any]
-Tables = dict[str, Statistics]  # by metric
+type Files = dict[str, list[Row]]  # by name
+type Summary = dict[str, Any]
+type Tables = dict[str, Statistics]  # by metric
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +58,7 @@ class Settings(ReadSettings):
 
     @property
     def needed_fields(self) -> list[str]:
-        return list(dict.fromkeys(field for name in self.metrics for field in METRICS[name].needs)) or ["explanation"]
+        return list(dict.fromkeys(*METRICS[name].needs for name in self.metrics)) or ["explanation"]
 
     @property
     def signature(self) -> str:
@@ -67,7 +67,7 @@ class Settings(ReadSettings):
 
 def with_metrics(files: Files, settings: Settings) -> Settings:
     """Without a choice of metrics, those that apply. Every row must then have what they need."""
-    settings = replace(settings, metrics=settings.metrics or applicable([row for own in files.values() for row in own]))
+    settings = replace(settings, metrics=settings.metrics or applicable([*own for own in files.values()]))
     checked = {name: rows_from(name, rows, need=settings.needed_fields) for name, rows in files.items()}
     if "auc" in settings.metrics and any(len(set(map(label_of, rows))) < 2 for rows in checked.values()):
         raise UserError("auc needs rows of both labels, true and false")
@@ -174,7 +174,8 @@ def table(summaries: list[Summary]) -> str:
             for control, scores in summary["controls"].items():
                 lines.append([CONTROLS[control].title, str(summary["n"]), *cells(scores, names)])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]) for line in lines)
+    aligned = [[name.ljust(widths[0]), *map(str.rjust, scores, widths[1:], strict=True)] for name, *scores in lines]
+    return "\n".join(map("  ".join, aligned))
 
 
 @cli.command

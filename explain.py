@@ -22,6 +22,7 @@ from neon.running.output import print_rows
 from neon.running.phases import Phase, run_phases
 from neon.scripts import phase1_generate, phase2_explain
 from neon.settings import Given, setting
+lazy from neon.running.display import as_it_is_written
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +34,7 @@ class Settings(phase1_generate.Settings, phase2_explain.Settings):
     max_tokens: int = setting(None, "The longest completion. By default each phase has its own.", within=POSITIVE)
 
     @classmethod
-    def defaults(cls, given: Given) -> "Settings":
+    def defaults(cls, given: Given) -> Settings:
         return cls()
 
 
@@ -48,8 +49,6 @@ def both_phases(given: Given, backend: Backend) -> list[Phase]:
 
 
 def answer(text: str, given: Given, settings: Settings, backend: Backend) -> None:
-    from neon.running.display import as_it_is_written
-
     rows = text_rows(replace(settings, text=(text,)))
     with as_it_is_written() as backend.watcher:
         rows = run_phases(both_phases(given, backend), rows, settings, printing=False)

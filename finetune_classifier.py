@@ -15,7 +15,10 @@ import shutil
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
+
+lazy from sklearn.linear_model import LogisticRegression
+lazy from torch import Tensor
 
 from neon import UserError
 from neon.data.code import fingerprint
@@ -31,14 +34,14 @@ from neon.running.journal import claimed, work_folder
 from neon.running.provenance import Record, what_changed
 from neon.running.stages import Stage, run
 from neon.settings import Given, option, setting
-
-if TYPE_CHECKING:
-    from torch import Tensor
+lazy from neon.lm.local import training
+lazy from neon.lm.local.encoders import classifier_precision, classify
+lazy from neon.lm.local.training import MAX_LENGTH
 
 TRAINING_CODE = PACKAGE / "lm" / "local" / "training.py"
 FEWEST_HELD_OUT = 100  # pairs; a calibration on fewer would add more noise than it takes away
-Pair = tuple[str, str, str]  # premise (or ""), incorrect statement, correct statement
-Sentence = tuple[str, str]  # with its premise first
+type Pair = tuple[str, str, str]  # premise (or ""), incorrect statement, correct statement
+type Sentence = tuple[str, str]  # with its premise first
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +65,7 @@ class TrainSettings(ReadSettings):
     save_every: float = option(240, "How often to save the training's state.", metavar="SECONDS")
 
     @classmethod
-    def defaults(cls, given: Given) -> "TrainSettings":
+    def defaults(cls, given: Given) -> TrainSettings:
         return PAPER if "preset" in given else cls()
 
 
@@ -105,11 +108,8 @@ def both_sides(pairs: list[Pair]) -> list[Sentence]:
     return [(premise, sentence) for premise, *both in pairs for sentence in both]
 
 
-def log_odds(classifier: Path, sentences: list[Sentence], quantize: str = "none") -> "Tensor":
+def log_odds(classifier: Path, sentences: list[Sentence], quantize: str = "none") -> Tensor:
     """That each is correct, before calibration."""
-    from neon.lm.local.encoders import classify
-    from neon.lm.local.training import MAX_LENGTH
-
     inputs = [(premise, sentence) if premise else (sentence,) for premise, sentence in sentences]
     incorrect, correct = classify(str(classifier), inputs, MAX_LENGTH, quantize).T
     return correct - incorrect
@@ -117,8 +117,6 @@ def log_odds(classifier: Path, sentences: list[Sentence], quantize: str = "none"
 
 def calibrate(classifier: Path, held_out: list[Pair]) -> dict[str, float]:
     """Training learns its own rows by heart. On new ones the model is too sure, and takes too many for correct."""
-    from sklearn.linear_model import LogisticRegression
-
     odds, labels = log_odds(classifier, both_sides(held_out)), [False, True] * len(held_out)
     fitted = LogisticRegression().fit(odds[:, None].numpy(), labels)
     return {"slope": round(fitted.coef_.item(), 4), "intercept": round(fitted.intercept_.item(), 4)}
@@ -174,8 +172,6 @@ def calibrated(record: Record, folder: Path, held_out: list[Pair]) -> Record:
 
 def fit(pairs: list[Pair], held_out: list[Pair], settings: TrainSettings, record: Record, work: Path) -> None:
     """Train, from where an earlier run stopped, and put the classifier in its folder."""
-    from neon.lm.local import training
-
     checkpoint, draft, folder = work / f"{digest(decisive(record))}.pt", work / "model", settings.output
     schedule = training.Schedule(**{name: value for name, value in settings.keyed().items() if name != "held_out"})
     parts = training.train(settings.model, pairs, schedule, checkpoint, settings.save_every)
@@ -225,9 +221,7 @@ def sentences_of(row: Row) -> list[Sentence]:
 
 
 def score(rows: list[Row], settings: ScoreSettings, filtering: bool) -> list[Result]:
-    from neon.lm.local.encoders import classifier_precision
-
-    distinct = list(dict.fromkeys(sentence for row in rows for sentence in sentences_of(row)))
+    distinct = list(dict.fromkeys(*sentences_of(row) for row in rows))
     known = dict(zip(distinct, correctness(settings.classifier, distinct, settings.quantize), strict=True))
     results, precision = [], classifier_precision(str(settings.classifier), settings.quantize)
     for row in rows:

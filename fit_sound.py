@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+lazy from scipy.special import expit
 
 from neon import UserError
 from neon.data.cells import as_list
@@ -27,7 +28,7 @@ from neon.scoring.items import Item, item
 from neon.scoring.judge import gives_no_reason
 from neon.settings import BaseSettings, option
 
-Choice = list[Item]  # the right reason, and then the wrong ones
+type Choice = list[Item]  # the right reason, and then the wrong ones
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,13 +50,11 @@ def choices_in(path: Path, limit: int | None = None) -> list[Choice]:
 
 
 def signals_of(choices: list[Choice], journal: Journal) -> list[np.ndarray]:
-    features = ratings.signals(sound, [each for choice in choices for each in choice], journal)
+    features = ratings.signals(sound, [*choice for choice in choices], journal)
     return np.split(features, np.cumsum(list(map(len, choices)))[:-1])
 
 
 def print_ranking(path: Path, choices: list[Choice], weights: np.ndarray, journal: Journal) -> None:
-    from scipy.special import expit
-
     scores = [
         expit(ratings.log_odds(weights, features)) * [not gives_no_reason(each) for each in choice]
         for choice, features in zip(choices, signals_of(choices, journal), strict=True)

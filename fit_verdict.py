@@ -17,6 +17,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+lazy from sklearn.linear_model import LogisticRegression
+
 from neon import UserError
 from neon.data.files import read_lines, write_json
 from neon.data.reading import read_rows
@@ -32,7 +34,7 @@ from neon.running.inputs import POSITIVE, ReadSettings
 from neon.running.output import refuse_to_replace
 from neon.settings import option
 
-Fit = dict[str, Any]
+type Fit = dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,8 +53,6 @@ def labelled(path: Path, settings: Settings) -> list[Row]:
 
 
 def regression(signals: list[Signals], labels: list[bool | None]) -> Fit:
-    from sklearn.linear_model import LogisticRegression
-
     found = LogisticRegression(C=100).fit(signals, labels)
     weights = Signals(*(round(float(weight), 3) for weight in found.coef_[0]))
     return {"intercept": round(float(found.intercept_[0]), 3), "weights": weights._asdict()}
@@ -80,7 +80,7 @@ def use_of(fit: Fit) -> tuple[str, str, bool]:
 def earlier_fits(path: Path) -> list[Fit]:
     try:
         return list(json.loads("".join(read_lines(path)))["fits"]) if path.exists() else []
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise UserError(f"{path}: not a file of fits, and it would be lost; give the output another name") from None
 
 

@@ -16,6 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+lazy from statsmodels.stats.inter_rater import fleiss_kappa
+
 from neon import UserError
 from neon.data import delimited
 from neon.data.files import digest, read_lines, whole_file, write_json, write_text
@@ -139,8 +141,6 @@ def read_sheet(path: Path, key: dict[str, Any], encoding: str | None) -> dict[st
 
 def kappa(table: list[list[int]]) -> float | None:
     """Fleiss' kappa of counts [items, answers]. It is undefined for one rater, or if all answers are the same."""
-    from statsmodels.stats.inter_rater import fleiss_kappa
-
     defined = sum(table[0]) > 1 and sum(map(any, zip(*table, strict=True))) > 1
     return round(float(fleiss_kappa(table)), 3) if defined else None
 
@@ -150,13 +150,13 @@ def results(folder: Path, encoding: str | None = None) -> Iterator[dict[str, Any
     try:
         key = json.loads("".join(read_lines(folder / "key.json")))
         questions, raters = QUESTIONS[key["study"]], int(key["raters"])
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise UserError(f"{folder / 'key.json'}: not the key that was written with the sheets") from None
     sheets = [read_sheet(path, key, encoding) for path in sheets_in(folder, raters)]
     names = dict(zip("ab", key["systems"], strict=False))
     for question, (allowed, _) in questions.items():
         given = [[sheet[code][question] for sheet in sheets] for code in key["items"]]
-        every = [answer for item in given for answer in item]
+        every = [*item for item in given]
         if allowed == SCALE:
             figures = {"mean": round(statistics.fmean(map(int, every)), 2)}
         else:

@@ -62,7 +62,7 @@ def merge(paths: tuple[Path, ...]) -> tuple[list[Row], Record]:
     rows: list[Any] = [None] * metas[0]["shard"]["input_rows"]
     for path, meta in zip(paths, metas, strict=True):
         rows[meta["shard"]["index"] :: meta["shard"]["of"]] = read_rows(path) if meta["rows"] else []
-    precisions = [precision for meta in metas for precision in meta["precision"]]
+    precisions = [*meta["precision"] for meta in metas]
     return rows, in_common(metas[0]) | outcome(precisions, (meta["degraded"] for meta in metas))
 
 

@@ -25,7 +25,7 @@ from neon.settings import Given, setting
 
 STILL_FALSE = 0.0  # log-odds of being true, below which an instantiation is dropped
 PLAINLY_TRUE = 3.0  # those above which a statement that the model only copies needs no correction
-Ranked = list[tuple[Completion, float]]  # with their log-odds of being true
+type Ranked = list[tuple[Completion, float]]  # with their log-odds of being true
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +35,7 @@ class Settings(PhaseSettings):
     fresh_demos: bool = setting(False, "Draw the demonstrations anew for each row, which is slow.")
 
     @classmethod
-    def defaults(cls, given: Given) -> "Settings":
+    def defaults(cls, given: Given) -> Settings:
         return cls(n=5) if "preset" in given else cls()
 
 
@@ -103,7 +103,7 @@ def believed(rows: list[Row], sent: list[Request], settings: Settings, prompter:
 
 
 def instantiate(rows: list[Row], settings: Settings, prompter: Prompter) -> list[Result]:
-    sent = [request for row in rows for request in requests(row, settings, prompter)]
+    sent = [*requests(row, settings, prompter) for row in rows]
     if settings.preset:
         kept = list(map(best_first, prompter.backend.complete(sent)))
     else:

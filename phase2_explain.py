@@ -59,7 +59,7 @@ class Settings(PhaseSettings):
     max_tokens: int = setting(40, "The longest answer.", within=POSITIVE)
 
     @classmethod
-    def defaults(cls, given: Given) -> "Settings":
+    def defaults(cls, given: Given) -> Settings:
         if "preset" in given:
             return PAPER
         return replace(PAPER, preset=None, assume_false=False) if "template" in given else cls()
@@ -205,7 +205,7 @@ def without_context(row: Row) -> Row:
 
 def passing(rows: list[Row], sent: list[list[Request]], floors: list[float], prompter: Prompter) -> list[Outcome]:
     """For each row, the answer to its requests that is a reason and is believed most, if that is above its floor."""
-    completions = iter(prompter.backend.complete([request for own in sent for request in own]))
+    completions = iter(prompter.backend.complete([*own for own in sent]))
     answers = [[Answer(request, each) for request in own for each in next(completions)] for own in sent]
     reasons = [
         [each for each in own if is_reason(each.completion, row)] for row, own in zip(rows, answers, strict=True)
@@ -234,7 +234,7 @@ def reasons(rows: list[Row], found: list[Verdict], settings: Settings, prompter:
 
 
 def only_answers(rows: list[Row], settings: Settings, prompter: Prompter) -> list[Outcome]:
-    sent = [request for row in rows for request in requests(row, settings, prompter)]
+    sent = [*requests(row, settings, prompter) for row in rows]
     written = prompter.backend.complete(sent)
     return [Outcome(Answer(request, own[0]), own) for request, own in zip(sent, written, strict=True)]
 

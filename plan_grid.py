@@ -21,6 +21,7 @@ from neon.running import cli, flags
 from neon.running.inputs import POSITIVE
 from neon.running.plans import Job
 from neon.settings import BaseSettings, option
+lazy from neon.lm.local import memory, placement, pretrained
 
 GPT2, OPT = "openai-community/gpt2", "facebook/opt"
 LADDER = (
@@ -33,7 +34,7 @@ OPTS = tuple(f"{OPT}-{size}" for size in ("66b", "30b", "13b", "6.7b", "2.7b", "
 RUNGS_BELOW = {"opt-125m": 0, "opt-350m": 0, "opt-1.3b": 2}  # for the small OPTs, which are not on it
 MODEL_FREE = ("random", "bm25", "sbert", "ground-truth", "cgmh")  # sources of hints that all models share
 STAGES = ("phase1", "cgmh", "baseline", "borrow", "train", "classify", "phase2")  # each reads only those before it
-Command = list[object]
+type Command = list[object]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -203,15 +204,13 @@ def plan(settings: Settings) -> list[Job]:
     stages["phase2"] = [as_job(explaining(system, settings), system.task, settings) for system in sorted(systems)]
     report = Job(list(map(str, reporting(systems, settings))))
     report = report._replace(seconds=forecast.scoring_seconds(report, len(systems), rows_read("comve", settings)))
-    return [*(job for stage in STAGES for job in stages[stage]), report]
+    return [*(*stages[stage] for stage in STAGES), report]
 
 
 def largest_opt(settings: Settings) -> str:
     """With no GPU to ask, as for a server or a plan to be run elsewhere, it is the largest of all."""
     if settings.server or not may_have_gpu():
         return OPTS[0]
-    from neon.lm.local import memory, placement, pretrained
-
     sizes, precision = memory.card_sizes(), settings.quantize if settings.quantize in memory.BYTES else "float16"
     if not sizes:
         return OPTS[0]

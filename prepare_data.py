@@ -34,7 +34,7 @@ class Settings(BaseSettings):
     )
 
     @classmethod
-    def defaults(cls, given: Given) -> "Settings":
+    def defaults(cls, given: Given) -> Settings:
         return cls(output=Path("data/faulty")) if given.get("faulty_references") else cls()
 
 

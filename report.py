@@ -26,6 +26,8 @@ from neon.running.journal import journal_for
 from neon.running.output import refuse_to_replace
 from neon.scoring.metrics import METRICS, metric_list, signature
 from neon.settings import option
+lazy from neon.reporting.plots import all_plots
+lazy from neon.reporting.terminal import print_changes
 
 SLOW = ("judge", "sound")
 WRITTEN = ("index.html", "tables.md", "tables.tex", "tables.json")
@@ -49,7 +51,7 @@ def systems_by_metric(results: Results, settings: Settings) -> dict[str, list[Sy
     """Only the runs on the page or in a claim get the slow metrics, and the grid's get `sound` only if it is named."""
     allowed = {task: results.allowed(task) for task in {system.task for system in results.runs}}
     groups = [*page.groups(results), *(each.systems for each in comparisons(results))]
-    prominent, chosen = list(dict.fromkeys(system for group in groups for system in group)), {}
+    prominent, chosen = list(dict.fromkeys(*group for group in groups)), {}
     for name in settings.metrics or [name for name in METRICS if not (name in SLOW and settings.no_judge)]:
         systems = [system for system in (prominent if name in SLOW else results.runs) if name in allowed[system.task]]
         if settings.metrics and results.runs and not systems:
@@ -59,8 +61,6 @@ def systems_by_metric(results: Results, settings: Settings) -> dict[str, list[Sy
 
 
 def print_diff(results: Results) -> None:
-    from neon.reporting.terminal import print_changes
-
     systems = next(iter(page.groups(results)), [])
     if len(systems) < 2:
         raise UserError("--diff needs two different files")
@@ -91,8 +91,6 @@ def build_tables(results: Results, settings: Settings) -> list[Table]:
 
 
 def write_report(tables: list[Table], results: Results, settings: Settings) -> None:
-    from neon.reporting.plots import all_plots
-
     computed = {metric for _, metric in results.statistics}
     folder, signed = settings.output, signature(metric for name, metric in METRICS.items() if name in computed)
     files, images = {}, {}

@@ -25,6 +25,7 @@ from neon.running import cli, flags
 from neon.running.inputs import POSITIVE
 from neon.running.plans import Job, duration, read_plan, time_left
 from neon.settings import BaseSettings, option
+lazy from neon.lm.local import memory
 
 PHASES = ("explain.py", "phase1_generate.py", "phase2_explain.py")
 
@@ -57,8 +58,6 @@ def workers_for(job: Job, asked: int | None) -> int:
         return 1
     if asked or not may_have_gpu():
         return asked or 1
-    from neon.lm.local import memory
-
     return max(1, len(memory.gpus()))
 
 

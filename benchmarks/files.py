@@ -8,6 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
+lazy from playwright.sync_api import sync_playwright
+
 from benchmarks.commands import ROOT, measure
 from benchmarks.settings import Settings
 from benchmarks.tables import table
@@ -44,8 +46,6 @@ def reading(rows: list[Row], path: Path) -> list[object]:
 
 def page(rows: list[Row], folder: Path) -> list[object]:
     """People's first and last reasons stand in for the two runs."""
-    from playwright.sync_api import sync_playwright
-
     beginning = (ROOT / "prompts/default/comve_original.txt").read_text(encoding="utf-8")
     for name, reason in (("a", 0), ("b", -1)):
         results = {"conflict": [], "p_true": 0.1, "seems_true": False}

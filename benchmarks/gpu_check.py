@@ -14,6 +14,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+lazy import tokenizers
+lazy import torch
+lazy import transformers
+
 import finetune_classifier
 import neon
 from neon import UserError
@@ -22,6 +26,10 @@ from neon.data.rows import Row
 from neon.prompting.prompter import DEMOS, PROMPTS
 from neon.running import cli, flags
 from neon.settings import BaseSettings, option
+lazy from benchmarks import generation, peers
+lazy from neon.lm.local import memory
+lazy from neon.lm.local.build import Build, Loaded
+lazy from neon.lm.local.model import LocalModel
 
 SIZES = {
     "tiny": (64, 2, 4),
@@ -46,11 +54,6 @@ class Settings(BaseSettings):
 
 
 def save_random_opt(size: str, folder: Path) -> None:
-    import tokenizers
-    import transformers
-
-    from neon.lm.local import memory
-
     trained = tokenizers.ByteLevelBPETokenizer()
     texts = [path.read_text(encoding="utf-8") for path in sorted(PROMPTS.rglob("*.*"))]
     trained.train_from_iterator(texts, min_frequency=1, special_tokens=["<s>", "<pad>", "</s>"], show_progress=False)
@@ -70,11 +73,6 @@ def save_random_opt(size: str, folder: Path) -> None:
 
 def check(name: str, requests: list[Any]) -> None:
     """Every way of loading must give the log-probabilities of the stock model in float32."""
-    from benchmarks import peers
-    from neon.lm.local import memory
-    from neon.lm.local.build import Build, Loaded
-    from neon.lm.local.model import LocalModel
-
     queries = [(request.prompt, [" The boy is riding a scooter.", " The boy is asleep."]) for request in requests]
     plain = LocalModel(Build(name))
     plain.packed = Loaded(None, peers.stock(name)[0], "float32")
@@ -123,14 +121,9 @@ def check_scripts(name: str, rows: list[Row]) -> None:
 def main(argv: flags.Argv) -> None:
     settings = Settings.of(flags.parse(Settings, __doc__, argv))
 
-    import torch
-
-    from benchmarks import generation, peers
-    from neon.lm.local.build import Build
-
     if not (gpu := torch.cuda.is_available()) and not settings.allow_cpu:
         raise UserError("torch finds no CUDA GPU; to rehearse on the CPU, use --size tiny --allow-cpu")
-    words, rng = [word for row in read_rows(PROMPTS / DEMOS) for word in row["statement"].split()], random.Random(0)
+    words, rng = [*row["statement"].split() for row in read_rows(PROMPTS / DEMOS)], random.Random(0)
     rows = [{"statement": " ".join(rng.sample(words, rng.randint(5, 11)))} for _ in range(settings.rows + 1)]
     requests, dtype = generation.phase1(rows, PROMPTS / DEMOS), "float16" if gpu else "float32"
     with tempfile.TemporaryDirectory() as name:

@@ -18,6 +18,7 @@ from typing import Any
 import httpx2
 import torch
 import transformers
+lazy import openvino_genai as genai
 
 from benchmarks.settings import Settings
 from neon import UserError
@@ -26,8 +27,8 @@ from neon.lm.local import memory, pretrained
 from neon.lm.remote.dialect import NEUTRAL
 
 OPENVINO = {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 128}  # 8-bit inputs: its fastest
-Complete = Callable[[list[Request]], list[str]]
-Start = Callable[[], contextlib.AbstractContextManager[Complete]]
+type Complete = Callable[[list[Request]], list[str]]
+type Start = Callable[[], contextlib.AbstractContextManager[Complete]]
 
 
 def line_ends(tokenizer: Any) -> list[int]:
@@ -70,8 +71,6 @@ def generate(name: str, dtype: str = "float32", batch_size: int = 64) -> Iterato
 @contextlib.contextmanager
 def openvino(folder: Path, name: str) -> Iterator[Complete]:
     """Continuous batching with prefix caching, on int8 weights."""
-    import openvino_genai as genai
-
     tokenizer, scheduler = pretrained.tokenizer(name), genai.SchedulerConfig()
     ends = set(line_ends(tokenizer))
     scheduler.enable_prefix_caching, scheduler.cache_size, scheduler.max_num_batched_tokens = True, 2, 512
@@ -85,7 +84,7 @@ def openvino(folder: Path, name: str) -> Iterator[Complete]:
 
     def complete(requests: list[Request]) -> list[str]:
         results = pipeline.generate([request.prompt.text for request in requests], list(map(config, requests)))
-        return [text for result in results for text in result.m_generation_ids]
+        return [*result.m_generation_ids for result in results]
 
     yield complete
 
@@ -124,7 +123,7 @@ def over_http(url: str, requests_at_once: int, fields: dict[str, Any], requests:
         httpx2.Client(base_url=url, timeout=600, limits=httpx2.Limits(max_connections=None)) as client,
         ThreadPoolExecutor(max(1, requests_at_once // len(requests[0].seeds))) as pool,
     ):
-        return [text for texts in pool.map(ask, requests) for text in texts]
+        return [*texts for texts in pool.map(ask, requests)]
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ from neon.data.files import read_meta
 from neon.data.reading import read_rows
 from neon.data.rows import Row
 from neon.lm.local import pretrained
+from neon.lm.local.jobs import in_common
 from neon.process import shipped_folder
 from neon.prompting.prompter import PROMPTS
 
@@ -43,9 +44,10 @@ def reasons(settings: Settings, quantize: str, environment: dict[str, str], outp
 def agreement(model: str, rows: list[Row], exact: list[Row]) -> float:
     """The share of steps that chose float32's token, of those at which both had written the same so far."""
     agreed = parted = 0
+    tokenizer = pretrained.tokenizer(model)
     for pair in zip(rows, exact, strict=True):
-        tokens = [pretrained.tokenizer(model).tokenize(f" {row['explanation']}") for row in pair]
-        agreed += len(os.path.commonprefix(tokens))
+        tokens = [tokenizer.encode(f" {row['explanation']}", add_special_tokens=False) for row in pair]
+        agreed += len(in_common(*tokens))
         parted += tokens[0] != tokens[1]
     return 100 * agreed / (agreed + parted)
 

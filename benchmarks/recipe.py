@@ -87,5 +87,5 @@ def run(settings: Settings) -> None:
         costs[f"{name} ({statistics.fmean(same):.0%} of its greedy texts are Neon's)"] = Cost(sum(seconds) / count)
         parts.append(seconds)
     if len(parts) > 1:
-        costs["the fastest peer for each prompt"] = Cost(sum(map(min, *parts)) / count)
+        costs["the fastest peer for each prompt"] = Cost(sum(map(min, *parts, strict=True)) / count)
     versus(f"The default recipe, {settings.model}, {count} rows", "Seconds a row", costs, quantized=True)

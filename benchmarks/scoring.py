@@ -28,7 +28,7 @@ class Libraries:
     def score(self, items: list[Item]) -> dict[str, float]:
         texts, references = [each.explanation for each in items], [list(each.references) for each in items]
         corpus_bleu([[text.split() for text in each] for each in references], [text.split() for text in texts])
-        vectors = iter(self.sbert.encode([text for each in references for text in each], normalize_embeddings=True))
+        vectors = iter(self.sbert.encode([*each for each in references], normalize_embeddings=True))
         pairs = zip(self.sbert.encode(texts, normalize_embeddings=True), references, strict=True)
         scores: dict[str, Any] = {
             "rouge_l": [

@@ -19,10 +19,10 @@ class Cost:
     seconds: float
     operations: float = 0  # in the linear layers that torch ran
 
-    def __add__(self, other: "Cost") -> "Cost":
+    def __add__(self, other: Cost) -> Cost:
         return Cost(self.seconds + other.seconds, self.operations + other.operations)
 
-    def __truediv__(self, count: float) -> "Cost":
+    def __truediv__(self, count: float) -> Cost:
         return Cost(self.seconds / count, self.operations / count)
 
 

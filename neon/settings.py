@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-Given = Mapping[str, Any]  # the flags that a user gave, by field
+type Given = Mapping[str, Any]  # the flags that a user gave, by field
 
 
 @dataclass(frozen=True)

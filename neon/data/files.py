@@ -15,13 +15,14 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
+from compression import zstd
 from pathlib import Path
 from typing import IO, Any
 
 from neon import UserError
 
 MAX_LINE = 1_000_000  # characters
-PACKERS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma, ".zip": zipfile}
+PACKERS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma, ".zst": zstd, ".zip": zipfile}
 SMALL, SWELLING, MAX_BYTES = 64 * 10**6, 100, 10**9  # a file may unpack to SMALL bytes, or to SWELLING times its size
 MAX_ROWS, MAX_CELLS = 1_100_000, 10_000_000  # in a compressed file, a workbook or Parquet
 NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # what UTF-16 and undecodable bytes look like once read
@@ -61,7 +62,7 @@ def opened(path: Path) -> IO[bytes]:
             while block := file.read(2**20):
                 refuse_swollen_bytes(path, size := size + len(block))
                 refuse_swollen(path, lines := lines + max(block.count(b"\n"), block.count(b"\r")), MAX_ROWS, "lines")
-    except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+    except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile) as error:
         raise UserError(f"{path}: not a whole {path.suffix} file: {error}") from None
     return unpack(path)
 
@@ -116,7 +117,7 @@ def meta_path(output: Path) -> Path:
 def read_meta(output: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(meta_path(output).read_bytes()))
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         return {}
 
 

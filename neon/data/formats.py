@@ -18,8 +18,8 @@ ENDINGS = {
     ".xlsx": "xlsx",
     ".xlsm": "xlsx",
 }
-FOREIGN = (".xls", ".xlsb", ".ods", ".numbers", ".zst", ".tar", ".7z", ".feather", ".arrow", ".pkl", ".rds", ".docx")
-Record = tuple[str, dict[str, Any]]  # its place in its file, and its values by column
+FOREIGN = (".xls", ".xlsb", ".ods", ".numbers", ".tar", ".7z", ".feather", ".arrow", ".pkl", ".rds", ".docx")
+type Record = tuple[str, dict[str, Any]]  # its place in its file, and its values by column
 
 
 class Layout(NamedTuple):

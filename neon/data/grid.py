@@ -8,7 +8,7 @@ from neon import UserError
 from neon.data.formats import Record, same_name
 
 TOP = 30  # lines, among which the header must be
-Cells = Sequence[Any]
+type Cells = Sequence[Any]
 
 
 def filled(cells: Cells) -> list[str]:

@@ -41,7 +41,7 @@ def decoded(source: str, text: str, first_line: int) -> Any:
 def transposed(columns: dict[str, Any]) -> list[Any]:
     """Each column is a list, or pandas' mapping from row numbers."""
     indexed = {name: own if isinstance(own, dict) else dict(enumerate(own)) for name, own in columns.items()}
-    numbers = dict.fromkeys(number for own in indexed.values() for number in own)
+    numbers = dict.fromkeys(*own for own in indexed.values())
     return [{name: own.get(number) for name, own in indexed.items()} for number in numbers]
 
 

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from urllib.parse import quote
 
+lazy import pooch
+
 from neon import UserError
 from neon.data.files import read_lines
 from neon.data.rows import Row, tidy
@@ -54,12 +56,10 @@ ESNLI = {"train": "esnli_train_1.csv", "dev": "esnli_dev.csv", "test": "esnli_te
 ESNLI_TRAIN_ROWS = 5_189  # as many as the paper has
 CREAK = {"train": slice(0, 2000), "test": slice(2000, 3000)}  # both from its training file
 
-Fetch = Callable[[str], Path]  # a data set's file, by name
+type Fetch = Callable[[str], Path]  # a data set's file, by name
 
 
 def download(folder: Path, dataset: str, name: str) -> Path:
-    import pooch
-
     pooch.get_logger().setLevel("WARNING")
     url = f"{HOMES[dataset]}/{quote(name)}"
     target, sha256 = folder / dataset / name, SHA256[name.removeprefix("ALL data/")]

@@ -11,6 +11,7 @@ from neon.data import cells, delimited, json_rows
 from neon.data.files import name_of, read_meta
 from neon.data.formats import Layout, Record, format_of, no_such_column, same_name
 from neon.data.rows import KNOWN, Row, check, set_aside, system_of
+lazy from neon.data import parquet, workbook
 
 PLAIN = Layout()
 
@@ -21,12 +22,8 @@ def records_of(path: Path | None, layout: Layout) -> Iterator[Record]:
     if not path or kind in ("jsonl", "json"):
         return json_rows.read(path, layout)
     if kind == "xlsx":
-        from neon.data import workbook
-
         return workbook.read(path, layout)
     if kind == "parquet":
-        from neon.data import parquet
-
         return parquet.read(path)
     return delimited.read(path, layout)
 
@@ -87,7 +84,7 @@ def checked_rows(source: str, records: Iterable[Record], layout: Layout, need: I
 
 
 def check_columns(source: str, rows: list[Row], layout: Layout) -> None:
-    names = list(dict.fromkeys(name for row in rows for name in row)) if layout.columns else []
+    names = list(dict.fromkeys(*row for row in rows)) if layout.columns else []
     for field, column in layout.columns:
         if not any(same_name(name, column) for name in names):
             raise no_such_column(source, field, names, layout._replace(columns=((field, column),)))

@@ -6,7 +6,7 @@ from typing import Any
 
 from neon import UserError
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 MAX_STATEMENT = 2_000  # characters, in a statement, premise or correct statement
 SENTENCES = ("statement", "premise", "correct")
 TEXTS = (*SENTENCES, "explanation")
@@ -104,7 +104,7 @@ def updated(row: Row, fields: Mapping[str, Any]) -> Row:
     return set_aside(kept, [name for name in fields if name in row and not is_neons(row, name)]) | dict(fields)
 
 
-class Result(Row):
+class Result(dict[str, Any]):
     """A row that a stage has added fields to. It remembers which, and what went less than well, and how often."""
 
     def __init__(

@@ -5,7 +5,10 @@ import functools
 import re
 from collections.abc import Callable, Collection
 
-Stem = Callable[[str], str]
+lazy import snowballstemmer
+lazy from nltk.stem.porter import PorterStemmer
+
+type Stem = Callable[[str], str]
 WORD = re.compile(r"\d+(?:[.,:]\d+)+|\w+(?:['’]\w+)*")
 SENTENCE_BREAK = re.compile(r"(?<=\w{3}[.!?])\s+")  # not after "Dr." or an initial
 FUNCTION_WORDS = frozenset(
@@ -28,16 +31,12 @@ def words(text: str) -> list[str]:
 @functools.cache
 def stemmer() -> Stem:
     """nltk's Porter stemmer, by which the metrics are defined."""
-    from nltk.stem.porter import PorterStemmer
-
     return functools.cache(PorterStemmer().stem)
 
 
 @functools.cache
 def quick_stemmer() -> Stem:
     """Snowball's, for one statement's sake: importing nltk takes a second."""
-    import snowballstemmer
-
     return functools.cache(snowballstemmer.stemmer("english").stemWord)
 
 

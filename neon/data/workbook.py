@@ -92,7 +92,7 @@ def read(path: Path, layout: Layout) -> Iterator[Record]:
         remedy = "pick one with --sheet" if layout.flags else "save one alone"
         raise UserError(f"{path}: the sheets {' and '.join(name for name, _ in found)} each have the table; {remedy}")
     if not found:
-        names = grid.likely_header([cells for rows in sheets.values() for cells in rows[:3]])
+        names = grid.likely_header([*rows[:3] for rows in sheets.values()])
         raise no_such_column(str(path), layout.key, names, layout)
     [(name, top)] = found
     header, *rows = sheets[name][top:]

@@ -10,8 +10,9 @@ from neon.data import cells, delimited
 from neon.data.files import json_line, packed_file
 from neon.data.formats import format_of
 from neon.data.rows import LISTS, Row
+lazy from neon.data import parquet, workbook
 
-Columns = dict[str, list[Any]]
+type Columns = dict[str, list[Any]]
 
 
 def columns_of(rows: Sequence[Row]) -> Columns:
@@ -37,8 +38,6 @@ def in_csv(values: list[Any]) -> bool:
 
 
 def in_workbook(values: list[Any]) -> bool:
-    from neon.data import workbook
-
     return all(value is None or workbook.holds(value) for value in values)
 
 
@@ -56,8 +55,6 @@ def lines_of(rows: Sequence[Row], holds: Callable[[list[Any]], bool]) -> tuple[l
 
 def check_fits(rows: Sequence[Row], path: Path) -> None:
     if format_of(path) == "xlsx":
-        from neon.data import workbook
-
         workbook.check_fits(path, lines_of(rows, in_workbook)[0])
 
 
@@ -79,13 +76,9 @@ def write_file(rows: Sequence[Row], path: Path) -> list[str]:
     check_fits(rows, path)
     with packed_file(path) as file:
         if (kind := format_of(path)) == "xlsx":
-            from neon.data import workbook
-
             lines, names = lines_of(rows, in_workbook)
             workbook.write(file, lines)
         elif kind == "parquet":
-            from neon.data import parquet
-
             columns, names = encoded(columns_of(rows), parquet.holds)
             parquet.write(file, columns)
         else:

@@ -18,7 +18,7 @@ from neon.settings import BaseSettings, option
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 NAMED = 20  # rows, in one line
-Scores = list[float]  # the log-probability of each answer to one question
+type Scores = list[float]  # the log-probability of each answer to one question
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,7 +85,7 @@ class Backend(abc.ABC):
 
         For a back end that can only write, the word that it writes is certain.
         """
-        written = self.complete([request for group in groups for request in group])
+        written = self.complete([*group for group in groups])
         scores = (replies.scores([], completion.text, answers) for [completion] in written)
         return [[next(scores) for _ in group] for group in groups]
 

@@ -8,7 +8,7 @@ from neon.data.rows import Row, text_of
 
 # Not yet an answer: white space, "Answer:", or a few words and a colon alone on a line. SmolLM2 often begins with "A:".
 LEAD_IN = re.compile(r"\s*(?:(?:A|Answer|Explanation):\s*|\w+(?: \w+){0,3}: *(?:\n\s*|\Z))*")
-Seeds = tuple[int | None, ...]  # a completion for each; None is greedy
+type Seeds = tuple[int | None, ...]  # a completion for each; None is greedy
 GREEDY: Seeds = (None,)
 
 
@@ -39,6 +39,13 @@ class Completion:
     text: str
     logprob: float | None  # the mean over its tokens, where the back end gives any
     cut: bool = False  # it reached the token limit
+
+
+def common_start[Text: (str, tuple[int, ...])](*texts: Text) -> Text:
+    """The characters, or tokens, with which they all begin."""
+    lowest, highest = min(texts), max(texts)  # any other lies between these two, and shares what they share
+    differences = (i for i, (low, high) in enumerate(zip(lowest, highest, strict=False)) if low != high)
+    return lowest[: next(differences, len(lowest))]
 
 
 def seeds_for(row: Row, seed: int, count: int) -> tuple[int, ...]:

@@ -3,17 +3,19 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
+
+lazy import huggingface_hub
+lazy from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
 
 from neon import UserError
 from neon.data.cache import remembered_checksum
 from neon.data.files import digest
 from neon.process import may_have_gpu
 
-Identity = dict[str, Any]  # what decides a model's outputs, and its name
+type Identity = dict[str, Any]  # what decides a model's outputs, and its name
 MODEL_FILES = (".json", ".safetensors", ".bin", ".txt", ".model", ".jinja", ".tiktoken")
 POINTER = b"version https://git-lfs"
-Loaded = TypeVar("Loaded")
 
 
 def files(name: str) -> list[Path]:
@@ -35,8 +37,6 @@ def lacks_tokenizer(name: str) -> bool:
 
 def failure(name: str, error: BaseException) -> UserError:
     """Why a model could not be had. transformers hides the Hub's answer behind errors of its own."""
-    from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
-
     cause: BaseException | None = error
     while cause:
         if isinstance(cause, GatedRepoError):
@@ -64,8 +64,6 @@ def revision(name: str) -> str:
 
 @functools.cache
 def hub_commit(name: str) -> str:
-    import huggingface_hub
-
     try:
         cached = huggingface_hub.try_to_load_from_cache(name, "config.json")
         config = cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(name, "config.json")
@@ -77,8 +75,6 @@ def hub_commit(name: str) -> str:
 @functools.cache
 def reachable(name: str) -> bool:
     """Where the Hub is not, transformers spends 20 s on each optional file that a model lacks."""
-    import huggingface_hub
-
     try:
         answer = huggingface_hub.get_session().head(huggingface_hub.hf_hub_url(name, "config.json"), timeout=5)
     except Exception:  # as above
@@ -100,7 +96,7 @@ def decisive(model: Identity) -> Identity:
     return {key: value for key, value in model.items() if key != "name" or "revision" not in model}
 
 
-def kept(count: int | None = None) -> Callable[[Callable[..., Loaded]], Callable[..., Loaded]]:
+def kept[Loaded](count: int | None = None) -> Callable[[Callable[..., Loaded]], Callable[..., Loaded]]:
     """Keep what the last `count` calls of load(name, ...) gave, for as long as the model's files stay as they are."""
 
     def decorate(load: Callable[..., Loaded]) -> Callable[..., Loaded]:

@@ -17,7 +17,7 @@ TASKS = (  # a row belongs to the first whose context it has
     Task("esnli", context=("premise",), max_tokens=40),
     Task("comve", context=(), max_tokens=25, believed=2.0),  # with nothing to go by, the model leans to yes
 )
-CONTEXT_FIELDS = tuple(dict.fromkeys(name for task in TASKS for name in task.context))
+CONTEXT_FIELDS: tuple[str, ...] = tuple(dict.fromkeys(*task.context for task in TASKS))
 
 
 def visible(row: Row) -> dict[str, str]:

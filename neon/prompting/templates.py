@@ -1,7 +1,6 @@
 """Prompt files: plain text with {slots}, and a {demos}...{/demos} part that is repeated for each demonstration."""
 
 import functools
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from neon import UserError
 from neon.data.files import digest, read_lines
 from neon.data.rows import Row, conflict_of, tidy
 from neon.data.words import difference, lower_first
-from neon.lm.completion import Prompt
+from neon.lm.completion import Prompt, common_start
 from neon.prompting.tasks import CONTEXT_FIELDS, visible
 
 SLOT = re.compile(r"\{\{|\}\}|\{ *(/?[^\W\d][\w -]*?) *\}(\.?)")
@@ -19,7 +18,7 @@ DEMOS = re.compile(r"\{demos\}\n?(.*?)\{/demos\}\n?", re.DOTALL)
 ROW_SLOTS = ("statement", *CONTEXT_FIELDS, "lower_premise")
 HINT_SLOTS = ("hints", "lower_hints", "replaced", "replacement", "conflict")
 ANSWER_SLOTS = ("number", "correct", "explanation")  # only a demonstration may show its answer
-Values = dict[str, str]
+type Values = dict[str, str]
 
 
 def numbered(hints: Sequence[str]) -> str:
@@ -72,7 +71,7 @@ class Template:
     tail: str
 
     @classmethod
-    def load(cls, path: Path, slots: Sequence[str]) -> "Template":
+    def load(cls, path: Path, slots: Sequence[str]) -> Template:
         text = "\n".join(line.rstrip().replace("\xa0", " ") for line in read_lines(path)).strip()
         head, demo, tail = DEMOS.split(text, maxsplit=1) if DEMOS.search(text) else ("", "", text)
         for part, known in ((head + tail, slots), (demo, (*slots, *ANSWER_SLOTS))):
@@ -119,7 +118,7 @@ class Template:
     def prompt(self, values: Values, demos: Sequence[str] = (), dropped: int = 0) -> Prompt:
         """The prompt for one row, with the demonstrations that `shown` wrote, less the last `dropped`."""
         unlike_rows = [self.text(dict.fromkeys(values, mark), demos) for mark in "ab"]
-        shared = os.path.commonprefix(unlike_rows)
+        shared = common_start(*unlike_rows)
         kept = demos[: len(demos) - dropped]
         text, blank = self.text(values, kept).rstrip(), self.text(dict.fromkeys(values, "\0"), kept)
         return Prompt(text, shared.rstrip(), self.turns(text, fixed=blank.index("\0")), self.label)

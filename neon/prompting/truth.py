@@ -45,7 +45,7 @@ def beliefs(prompter: Prompter, rows: Sequence[Row], sentences: Sequence[Sequenc
 def sense(prompter: Prompter, rows: Sequence[Row]) -> list[float]:
     """How much likelier each statement is in a list of sensible sentences than in one of absurd ones."""
     sent = [[question(prompter, purpose, row, row["statement"]) for purpose in prompter.contrast(row)] for row in rows]
-    requests = [request for pair in sent for request in pair]
+    requests = [*pair for pair in sent]
     logprobs = iter(prompter.backend.likelihood(requests) if requests else ())
     pairs = [[next(logprobs) for _ in pair] or [0.0, 0.0] for pair in sent]
     return [round(max(-STRONGEST_SENSE, min(sensible - absurd, STRONGEST_SENSE)), 3) for sensible, absurd in pairs]

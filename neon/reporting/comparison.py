@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from neon.data.rows import Row, conflict_of, label_of, references_of, text_of, tidy
 from neon.data.words import changed, in_pieces, places_of
 
-Pieces = list[str]  # a text, in parts that are plain and marked in turn
+type Pieces = list[str]  # a text, in parts that are plain and marked in turn
 UNTOLD = ("sha256", "rows", "json_columns", "wording", "earlier", "degraded")  # of a provenance: not causes
 
 
@@ -22,7 +22,7 @@ class Output(NamedTuple):
     instantiations: list[str]
 
     @classmethod
-    def of(cls, row: Row) -> "Output":
+    def of(cls, row: Row) -> Output:
         verdict, p_true = row.get("seems_true"), row.get("p_true")
         texts = (tidy(str(row.get(name) or "")) for name in ("correction", "explanation"))
         numbers = verdict if isinstance(verdict, bool) else None, p_true if isinstance(p_true, int | float) else None

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+lazy import huggingface_hub
+
 from neon.lm import hub
 from neon.running.plans import Job
 from neon.scoring import judge, similarity, sound
@@ -32,8 +34,6 @@ class Weights(NamedTuple):
 
 def size_on_hub(name: str) -> int:
     """Of the first format that the model has."""
-    import huggingface_hub
-
     listed = [file for file in huggingface_hub.list_repo_files(name) if "/" not in file]
     chosen = [file for file in listed if file.endswith(".safetensors")] or [f for f in listed if f.endswith(".bin")]
     urls = (huggingface_hub.hf_hub_url(name, file) for file in chosen)
@@ -42,8 +42,6 @@ def size_on_hub(name: str) -> int:
 
 @functools.cache
 def weights(name: str) -> Weights:
-    import huggingface_hub
-
     try:
         if not (folder := Path(name)).is_dir():
             folder = Path(huggingface_hub.hf_hub_download(name, "config.json", revision=hub.revision(name))).parent
@@ -70,7 +68,7 @@ def models_of(job: Job) -> Iterator[str]:
 
 def downloads(jobs: Sequence[Job]) -> str:
     """The models that are not here yet, in words."""
-    names = dict.fromkeys(name for job in jobs for name in models_of(job))
+    names = dict.fromkeys(*models_of(job) for job in jobs)
     sizes = {name: weights(name).gigabytes for name in names if not weights(name).at_hand}
     return ", ".join(f"{name} ({size:.1f} GB)" if size else name for name, size in sizes.items())
 

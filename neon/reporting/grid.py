@@ -56,7 +56,7 @@ class System(NamedTuple):
         return Path(short_name(self.model), self.task, f"{self.name}.seed{self.seed}.jsonl")
 
     @classmethod
-    def stored_at(cls, path: Path) -> "System":
+    def stored_at(cls, path: Path) -> System:
         """The system that has a run at this `path`. Any other file is a system of its own, outside the grid."""
         *_, model, task, _ = ("", "", *path.absolute().parts)
         if task in TASKS and (match := re.fullmatch(r"(.+)\.seed\d+", path.stem)):

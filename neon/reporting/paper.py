@@ -4,7 +4,7 @@ import statistics
 from typing import NamedTuple
 
 METRICS = ("bleu", "rouge_l", "bertscore", "sbert")
-Figures = dict[str, tuple[float, ...]]  # by system, in the order of METRICS
+type Figures = dict[str, tuple[float, ...]]  # by system, in the order of METRICS
 
 TABLE3: dict[str, Figures] = {
     "comve": {

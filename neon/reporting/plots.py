@@ -11,7 +11,7 @@ from neon.reporting.grid import METHODS
 from neon.reporting.tables import Table
 from neon.scoring.metrics import METRICS
 
-Series = dict[str, list[dict[str, Any]]]  # by label, one table row for each place on the x axis
+type Series = dict[str, list[dict[str, Any]]]  # by label, one table row for each place on the x axis
 
 
 def draw(title: str, places: Sequence[str], series: Series, joined: bool = True) -> bytes:

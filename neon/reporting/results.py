@@ -18,7 +18,7 @@ from neon.scoring.bootstrap import Estimate, estimate
 from neon.scoring.items import CONTROLS, Statistics, item
 from neon.scoring.metrics import METRICS, applicable, statistics
 
-Runs = dict[System, list[list[Row]]]  # each system's rows, for each seed
+type Runs = dict[System, list[list[Row]]]  # each system's rows, for each seed
 
 
 class Run(NamedTuple):
@@ -101,7 +101,7 @@ class Results:
         for task in {system.task for system in systems if METRICS[metric].of_explanations}:
             rows = [self.rows(task)[i] for i in self.scored[task, metric]]
             items |= {System("", task, control): [[item(row, control) for row in rows]] for control in CONTROLS}
-        tables = iter(statistics(METRICS[metric], [run for runs in items.values() for run in runs], journal))
+        tables = iter(statistics(METRICS[metric], [*runs for runs in items.values()], journal))
         for system, runs in items.items():
             self.statistics[system, metric] = [next(tables) for _ in runs]
 

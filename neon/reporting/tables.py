@@ -14,7 +14,7 @@ from neon.scoring.bootstrap import Estimate, estimate
 from neon.scoring.items import CONTROLS
 from neon.scoring.metrics import METRICS
 
-Compared = dict[System, tuple[float, ...]]  # systems of one task, each with the paper's figures for it, if any
+type Compared = dict[System, tuple[float, ...]]  # systems of one task, each with the paper's figures for it, if any
 
 
 @dataclass(frozen=True)

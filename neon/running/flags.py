@@ -12,7 +12,7 @@ from typing import Any, Literal, NoReturn
 from neon import UserError
 from neon.settings import BaseSettings, Flag, Given
 
-Argv = Sequence[str] | None
+type Argv = Sequence[str] | None
 
 
 class Parser(argparse.ArgumentParser):

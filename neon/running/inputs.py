@@ -125,7 +125,7 @@ def input_rows(settings: RowSettings, need: Iterable[str] = ()) -> list[Row]:
 
 def passed_through(rows: list[Row], layout: Layout) -> list[str]:
     used = [*READ, *(column for _, column in layout.columns)]
-    names = dict.fromkeys(name for row in rows for name in row)
+    names = dict.fromkeys(*row for row in rows)
     return [
         name
         for name in names

@@ -9,14 +9,15 @@ import os
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
+
+lazy import filelock
+lazy from tqdm import tqdm
 
 from neon import UserError
 from neon.data.files import digest, writing
 from neon.process import say
 from neon.running.provenance import Record, what_changed
-
-Item = TypeVar("Item")
 
 
 def work_folder(output: Path) -> Path:
@@ -27,8 +28,6 @@ def work_folder(output: Path) -> Path:
 @contextlib.contextmanager
 def claimed(output: Path, rank: int = 0, wait: bool = False) -> Iterator[Path]:
     """The output's work folder, held against a second run on the same output."""
-    import filelock
-
     folder = work_folder(output)
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / f"{rank}.lock", timeout=-1 if wait else 0)
@@ -88,12 +87,10 @@ class Journal(dict[str, Any]):
             say(f"{name} runs again: its journal is damaged, or from another version of Neon")
         self.remember(name, record)
 
-    def values_of(
+    def values_of[Item](
         self, name: str, record: Record, items: Sequence[Item], compute: Callable[[list[Item]], list[Any]], chunk: int
     ) -> list[Any]:
         """What `compute` gives for distinct items, saved `chunk` at a time. `record` is all else that decides it."""
-        from tqdm import tqdm
-
         base = digest(name, record)
         keys = [digest(base, item) for item in items]
         if any(key not in self for key in keys):

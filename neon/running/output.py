@@ -11,6 +11,7 @@ from neon.data.formats import format_of
 from neon.data.rows import Row
 from neon.data.writing import write_file
 from neon.running.provenance import Record, after
+lazy from neon.running.display import show
 
 STANDARD_INPUT = Path("-")
 
@@ -71,8 +72,6 @@ def remove_partial(output: Path) -> None:
 def print_rows(rows: list[Row], readable: bool = False) -> None:
     """To a pipe as JSONL, or to a terminal for a person to read."""
     if readable or sys.stdout.isatty():
-        from neon.running.display import show
-
         show(rows)
     else:
         for row in rows:  # a write for each, so that a kill leaves no half of a row

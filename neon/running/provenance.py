@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-Record = dict[str, Any]
+type Record = dict[str, Any]
 DIGEST = re.compile("[0-9a-f]{16,}")
 NAMED = 4  # changes, in one line
 

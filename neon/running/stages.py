@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+lazy from tqdm import tqdm
+
 from neon import UserError
 from neon.data.code import fingerprint
 from neon.data.files import digest, file_digest, read_meta
@@ -144,10 +146,8 @@ def catch_up(passages: list[Passage], journal: Journal) -> None:
 
 def finished_batches(
     passages: list[Passage], stages: Sequence[Stage], journal: Journal, batch_size: int
-) -> Generator[list[Row], None, None]:
+) -> Generator[list[Row]]:
     """This worker's batches, in order, each as soon as it is finished."""
-    from tqdm import tqdm
-
     rank, workers = worker()
     size = max(1, min(batch_size, math.ceil(len(passages) / workers)))
     batches = [passages[start : start + size] for start in range(0, len(passages), size)][rank::workers]
@@ -185,20 +185,20 @@ def check_destination(stages: Sequence[Stage], settings: RowSettings) -> None:
             raise UserError("several workers need -o FILE to share their rows")
         return
     check_output(settings.output)
-    refuse_to_replace(settings.output, [path for stage in stages for path in stage.reads])
+    refuse_to_replace(settings.output, [*stage.reads for stage in stages])
     if settings.limit or settings.shard:
         refuse_to_replace(settings.output, [settings.input or STANDARD_INPUT])
 
 
 def summary(passages: list[Passage], stages: Sequence[Stage]) -> Record:
     """The last stage's provenance, with the others' as earlier ones, and how the rows went in all."""
-    results = [result for passage in passages for result in passage.results]
+    results = [*passage.results for passage in passages]
     went = outcome((result["precision"] for result in results), (result["degraded"] for result in results))
     return functools.reduce(after, [stage.provenance() for stage in stages]) | went
 
 
 def set_aside_names(rows: list[Row], finished: list[Row]) -> list[str]:
-    new = {name for before, now in zip(rows, finished, strict=True) for name in now.keys() - before.keys()}
+    new = {*now.keys() - before.keys() for before, now in zip(rows, finished, strict=True)}
     return sorted(name for name in new if name.startswith("input_"))
 
 

@@ -23,7 +23,7 @@ class Estimate:
         """The 95% percentile interval."""
         return [round(float(end), 2) for end in np.percentile(self.resampled, [2.5, 97.5])]
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
+    def __sub__(self, other: Estimate) -> Estimate:
         """Paired, if both were made with one seed from the same rows in the same order."""
         return Estimate(self.value - other.value, self.resampled - other.resampled)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from neon.data.rows import Row, label_of, references_of, text_of, tidy
 from neon.data.words import lower_first
 
-Statistics = list[list[float]]  # for each row, the numbers whose mean over rows gives the score
+type Statistics = list[list[float]]  # for each row, the numbers whose mean over rows gives the score
 
 
 class Item(NamedTuple):

@@ -13,6 +13,8 @@ from neon.data.words import stemmer, words
 from neon.process import PACKAGE
 from neon.scoring.items import Item, Statistics, distinct_texts, zero_if_empty
 from neon.scoring.similarity import SBERT, at_revision
+lazy from neon.lm.local import encoders, pretrained
+lazy from neon.lm.local.embeddings import sentence_vectors
 
 NLI = "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli"
 COEFFICIENTS = PACKAGE / "judge.json"
@@ -41,9 +43,6 @@ def as_sentence(text: str) -> str:
 
 def signals(items: Sequence[Item]) -> list[list[float]]:
     """Support is the log-odds that the references entail rather than contradict it; nearness is S-BERT's cosine."""
-    from neon.lm.local import encoders, pretrained
-    from neon.lm.local.embeddings import sentence_vectors
-
     pairs = [(" ".join(sorted(map(as_sentence, each.references))), as_sentence(each.explanation)) for each in items]
     logits, label = encoders.classify(NLI, pairs, 256), pretrained.config(NLI).label2id
     support = (logits[:, label["entailment"]] - logits[:, label["contradiction"]]).tolist()

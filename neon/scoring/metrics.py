@@ -105,6 +105,6 @@ def statistics(metric: Metric, systems: Sequence[Sequence[Any]], journal: Journa
     """Each system's per-row statistics. Those that the journal holds are not computed again."""
     code = str(sys.modules[metric.per_row.__module__].__file__)
     record = {"definition": metric.definition(), "source": fingerprint(code)}
-    items = sorted({each for system in systems for each in system})
+    items = sorted({*system for system in systems})
     known = dict(zip(items, journal.values_of(metric.name, record, items, metric.per_row, CHUNK), strict=True))
     return [[known[each] for each in system] for system in systems]

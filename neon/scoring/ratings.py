@@ -7,6 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import expit
+lazy from scipy.stats import spearmanr
+lazy from sklearn.linear_model import LogisticRegression
+lazy from sklearn.model_selection import GroupKFold
 
 from neon import UserError
 from neon.data.code import fingerprint
@@ -18,8 +22,8 @@ from neon.scoring.items import Item
 
 VALUES = {"yes": 1, "w_yes": 2 / 3, "w_no": 1 / 3, "no": 0}
 FOLDS = 5
-Rated = list[tuple[Item, float]]
-Fit = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from signals and ratings to an intercept and weights
+type Rated = list[tuple[Item, float]]
+type Fit = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from signals and ratings to an intercept and weights
 
 
 def subject(premise: str, statement: str) -> str:
@@ -55,8 +59,6 @@ def fit(features: np.ndarray, ratings: np.ndarray, leads: np.ndarray | None = No
 
     Each of `leads` is a better explanation's signals less a worse one's. It counts as a yes, without the intercept.
     """
-    from sklearn.linear_model import LogisticRegression
-
     rows = np.column_stack([np.ones(len(features)), features])
     if leads is not None:
         rows = np.concatenate([rows, np.column_stack([np.zeros(len(leads)), leads])])
@@ -75,9 +77,6 @@ def log_odds(weights: np.ndarray, features: np.ndarray) -> np.ndarray:
 
 def cross_validated(items: list[Item], features: np.ndarray, ratings: np.ndarray, fit: Fit) -> dict[Item, float]:
     """Each item's score from a fit that saw no rating of its statement."""
-    from scipy.special import expit
-    from sklearn.model_selection import GroupKFold
-
     held_out: dict[Item, float] = {}
     subjects = [subject(each.premise, each.statement) for each in items]
     for train, test in GroupKFold(FOLDS).split(features, groups=subjects):
@@ -91,8 +90,6 @@ def named(weights: np.ndarray, names: Sequence[str]) -> dict[str, float]:
 
 
 def print_agreement(path: Path, pairs: Rated, scores: Mapping[str, Sequence[float]]) -> None:
-    from scipy.stats import spearmanr
-
     print(f"{path.name}: Spearman correlation with the mean rating, on {len(pairs):,} explanations")
     for name, values in scores.items():
         print(f"  {name:24}{spearmanr(values, [rating for _, rating in pairs]).statistic:.3f}")

@@ -5,18 +5,21 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+lazy import bm25s
+lazy import numpy as np
+lazy import torch
+lazy from tqdm import tqdm
+
 from neon import UserError
 from neon.data.cache import intact, seal, sealed_file
 from neon.scoring.similarity import SBERT
+lazy from neon.lm.local.embeddings import sentence_vectors
 
 BLOCK = 16_384  # sentences embedded, saved and searched together
-Search = Callable[[list[str], int], list[list[int]]]  # statements, n -> the numbers of the nearest sentences
+type Search = Callable[[list[str], int], list[list[int]]]  # statements, n -> the numbers of the nearest sentences
 
 
 def bm25(sentences: list[str], folder: Path) -> Search:
-    import bm25s
-    import numpy as np
-
     def tokenize(texts: list[str], **options: bool) -> Any:
         return bm25s.tokenize(texts, stopwords="en", show_progress=False, **options)
 
@@ -41,12 +44,6 @@ def bm25(sentences: list[str], folder: Path) -> Search:
 
 
 def sbert(sentences: list[str], folder: Path) -> Search:
-    import numpy as np
-    import torch
-    from tqdm import tqdm
-
-    from neon.lm.local.embeddings import sentence_vectors
-
     blocks = {start: folder / f"{start}.npy" for start in range(0, len(sentences), BLOCK)}
     for start in tqdm([start for start in blocks if not intact(blocks[start])], "embedding the corpus", delay=1):
         vectors = sentence_vectors(SBERT, sentences[start : start + BLOCK]).numpy()

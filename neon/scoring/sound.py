@@ -5,7 +5,6 @@ The score is a logistic function of the model's answers, fitted to people's rati
 
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from neon.data.files import digest, file_digest
 from neon.data.words import lower_first
@@ -16,9 +15,7 @@ from neon.prompting.templates import fill
 from neon.scoring.items import Item, zero_if_empty
 from neon.scoring.judge import adds_only_denial, as_sentence, logistic_scores
 from neon.scoring.similarity import at_revision
-
-if TYPE_CHECKING:
-    from neon.lm.local.model import LocalModel
+lazy from neon.lm.local.model import LocalModel, local_model
 
 READER = "HuggingFaceTB/SmolLM3-3B"
 COEFFICIENTS = PACKAGE / "sound.json"
@@ -44,20 +41,20 @@ def prompt(text: str, item: Item) -> Prompt:
     return Prompt(fill(text, values), text.partition("{")[0].rstrip())
 
 
-def answers(model: "LocalModel", question: str, groups: list[list[Item]]) -> list[list[float]]:
+def answers(model: LocalModel, question: str, groups: list[list[Item]]) -> list[list[float]]:
     """For each item, the log-odds of yes."""
     text = wording(question)
     scores = model.score_answers([[prompt(text, item) for item in group] for group in groups], (" yes", " no"))
     return [[yes - no] for group in scores for yes, no in group]
 
 
-def likelihoods(model: "LocalModel", groups: list[list[Item]]) -> list[list[float]]:
+def likelihoods(model: LocalModel, groups: list[list[Item]]) -> list[list[float]]:
     """For each item, the log-probability that the model would give this very reason, and its number of tokens."""
     text = wording("why")
     queries = [
         (prompt(text, own[0]), [f" {as_sentence(each.explanation[:LONGEST])}" for each in own]) for own in groups
     ]
-    found = [logprobs for group in model.score(queries) for logprobs in group]
+    found = [*group for group in model.score(queries)]
     counted = [min(len(logprobs), USUAL_TOKENS) for logprobs in found]
     return [[sum(logprobs) / len(logprobs) * count, count] for logprobs, count in zip(found, counted, strict=True)]
 
@@ -68,13 +65,11 @@ def precision() -> str:
 
 def signals(items: Sequence[Item]) -> list[list[float]]:
     """Neighbours that explain one statement share its tokens."""
-    from neon.lm.local.model import local_model
-
     model = local_model(READER, precision(), None, None)
     groups = [list(group) for _, group in itertools.groupby(items, refuted)]
     denials = [[float(adds_only_denial(each.explanation, each.statement))] for each in items]
     columns = [*(answers(model, question, groups) for question in QUESTIONS), likelihoods(model, groups), denials]
-    return [[value for part in parts for value in part] for parts in zip(*columns, strict=True)]
+    return [[*part for part in parts] for parts in zip(*columns, strict=True)]
 
 
 @zero_if_empty

@@ -7,6 +7,7 @@ import lzma
 import subprocess
 import sys
 import zipfile
+from compression import zstd
 
 import numpy as np
 import openpyxl
@@ -29,7 +30,8 @@ CLEAN = [
     {"id": 1175, "premise": "A café, shut.", "statement": 'He said "hi".', "references": ["a, b", "it's c"]},
     {"id": 1176, "statement": "Fish knit.", "references": ["d"]},
 ]
-ENDINGS = ["jsonl", "json", "csv", "tsv", "txt", "parquet", "xlsx", "jsonl.gz", "csv.bz2", "tsv.xz", "csv.zip"]
+COMPRESSED = ["jsonl.gz", "csv.bz2", "tsv.xz", "jsonl.zst", "csv.zip"]
+ENDINGS = ["jsonl", "json", "csv", "tsv", "txt", "parquet", "xlsx", *COMPRESSED]
 
 
 def gist(rows):
@@ -132,6 +134,8 @@ def test_a_premise_that_is_merged_down_belongs_to_each_row(tmp_path):
         ("a.xlsx", text("statement\na"), "not a whole workbook"),
         ("a.parquet", text("statement\na"), "not a whole Parquet"),
         ("a.jsonl.gz", lambda path: path.write_bytes(gzip.compress(b'{"statement": "a"}\n')[:-9]), "not a whole .gz"),
+        ("a.jsonl.zst", text('{"statement": "a"}'), "not a whole .zst"),
+        ("a.jsonl.zst", lambda path: path.write_bytes(zstd.compress(b'{"statement": "a"}\n')[:-9]), "not a whole .zst"),
         ("a.ods", text(""), "no .ods format"),
     ],
 )
@@ -251,6 +255,7 @@ def one_value_many_times(path):
 
 SWELLING = {
     "long.jsonl.gz": lambda path: path.write_bytes(gzip.compress(b" " * 10**7) * 300),
+    "long.jsonl.zst": lambda path: path.write_bytes(zstd.compress(b" " * 10**7) * 300),
     "short.txt.xz": lambda path: path.write_bytes(lzma.compress(b"a\n" * 10**6, preset=0) * 20),
     "far.xlsx": one_far_cell,
     "shared.xlsx": one_text_many_times,

@@ -5,17 +5,15 @@ import importlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from neon.lm import hub
 from neon.lm.backend import DEFAULT_MODEL, Backend, ModelSettings, Scores
 from neon.lm.chat import answer_in
 from neon.lm.completion import Completion, Prompt, Request
 from neon.process import may_have_gpu
-
-if TYPE_CHECKING:
-    from neon.lm.local.chat_template import ChatTemplate
-    from neon.lm.local.model import LocalModel
+lazy from neon.lm.local import placement, pretrained
+lazy from neon.lm.local.chat_template import ChatTemplate
+lazy from neon.lm.local.model import LocalModel, local_model
 
 REMEMBERED = 2_000  # scores; phase II asks again about a batch's instantiations
 
@@ -38,17 +36,13 @@ class Local(Backend):
         return True
 
     @functools.cached_property
-    def model(self) -> "LocalModel":
-        from neon.lm.local.model import local_model
-
+    def model(self) -> LocalModel:
         model = local_model(self.name, self.quantize, self.settings.dtype, self.settings.device)
         model.brief = self.single_row
         return model
 
     @functools.cached_property
-    def template(self) -> "ChatTemplate":
-        from neon.lm.local.chat_template import ChatTemplate
-
+    def template(self) -> ChatTemplate:
         return ChatTemplate(self.name)
 
     @property
@@ -102,8 +96,6 @@ class Local(Backend):
     def workers(self) -> int:
         if self.on_cpu or not may_have_gpu():
             return 1
-        from neon.lm.local import placement, pretrained
-
         precision = (self.settings.dtype or "float16") if self.quantize == "none" else self.quantize
         return placement.copies_that_fit(self.name, pretrained.config(self.name), precision)
 

@@ -5,7 +5,9 @@ import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from multiprocessing.pool import ThreadPool
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+lazy from tqdm import tqdm
 
 from neon import UserError
 from neon.data.files import digest
@@ -14,15 +16,13 @@ from neon.lm.completion import Completion, Request
 from neon.lm.hub import Identity
 from neon.lm.remote import address, replies
 from neon.process import say
-
-if TYPE_CHECKING:
-    from neon.lm.remote.connection import Connection
-    from neon.lm.remote.dialect import Dialect
+lazy from neon.lm.remote.connection import Connection, Rejected
+lazy from neon.lm.remote.dialect import Dialect, discover
 
 ONE_WORD = 16  # tokens; a chat model may lead in to its word, and some services take no smaller limit
 LEAD_IN, REASONING = 30, 4000  # more tokens, for a model that begins with either
 REMEMBERED = 50_000  # answers
-Call = tuple[Request, int | None]  # with its seed
+type Call = tuple[Request, int | None]  # with its seed
 
 
 class Answer(NamedTuple):
@@ -47,18 +47,14 @@ class Server(Backend):
         return settings.server is not None
 
     @functools.cached_property
-    def connection(self) -> "Connection":
-        from neon.lm.remote.connection import Connection
-
+    def connection(self) -> Connection:
         return Connection(self.url, self.key, self.settings.concurrency)
 
     @functools.cached_property
     def served(self) -> list[str]:
-        from neon.lm.remote.connection import Rejected
-
         try:
             return sorted(entry["id"] for entry in self.connection.send("/models")["data"])
-        except (Rejected, KeyError, TypeError):  # not every server lists its models
+        except Rejected, KeyError, TypeError:  # not every server lists its models
             return []
 
     @functools.cached_property
@@ -68,9 +64,7 @@ class Server(Backend):
         return self.settings.model or self.served[0]
 
     @functools.cached_property
-    def dialect(self) -> "Dialect":
-        from neon.lm.remote.dialect import discover
-
+    def dialect(self) -> Dialect:
         return discover(self.connection, self.model, self.chat)
 
     def identity(self) -> Identity:
@@ -97,8 +91,6 @@ class Server(Backend):
 
     def ask(self, call: Call, given_up: threading.Event) -> Answer | str:
         """The answer, or why the server gives none."""
-        from neon.lm.remote.connection import Rejected
-
         ways = [(False, ""), (True, ""), (True, "" if self.dialect.chat else " The")]
         try:
             for insist, opening in ways:
@@ -112,8 +104,6 @@ class Server(Backend):
 
     def ask_all(self, calls: dict[str, Call]) -> dict[str, Answer | str]:
         """Prompts that begin alike are sent together: a server may remember only the last one that it has read."""
-        from tqdm import tqdm
-
         given_up, in_order = threading.Event(), sorted(calls, key=lambda key: calls[key][0].prompt.text)
         # This pool's threads, unlike concurrent.futures', do not keep a process alive after Ctrl-C.
         with ThreadPool(min(self.settings.concurrency, len(calls))) as pool:

@@ -6,7 +6,7 @@ from torch.backends.cuda import SDPAParams, can_use_efficient_attention
 
 TILE = 32  # queries
 ALIGNMENT = 16  # the rows of a mask must start this many keys apart for CUDA's kernel
-Part = tuple[Tensor, Tensor]  # values [..., kv_heads, queries, d], and log masses [..., kv_heads, queries]
+type Part = tuple[Tensor, Tensor]  # values [..., kv_heads, queries, d], and log masses [..., kv_heads, queries]
 
 
 def mask(sees: Tensor, dtype: torch.dtype) -> Tensor:

@@ -1,13 +1,12 @@
 """Put a prompt into a local model's chat template."""
 
 import functools
-import os
 import re
 from dataclasses import replace
 
 from neon import UserError
 from neon.lm.chat import TEMPLATE_SETTINGS, as_messages
-from neon.lm.completion import Prompt
+from neon.lm.completion import Prompt, common_start
 from neon.lm.local import pretrained
 
 TODAY = re.compile(r"strftime_now\([^)]*\)")
@@ -37,7 +36,7 @@ class ChatTemplate:
         return str(self.tokenizer.apply_chat_template(as_messages(prompt, self.as_text), **options))
 
     def beginning(self, examples: tuple[str, ...]) -> str:
-        return os.path.commonprefix([self.text(Prompt("", turns=(*examples, mark))) for mark in "ab"])
+        return common_start(*(self.text(Prompt("", turns=(*examples, mark))) for mark in "ab"))
 
     def wrap(self, prompt: Prompt) -> Prompt:
         shared = self.shared(prompt.turns[:-1]) if prompt.shared else ""

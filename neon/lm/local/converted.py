@@ -15,10 +15,11 @@ from neon.data.code import fingerprint
 from neon.lm import hub
 from neon.lm.local import decoder, int8, stored
 from neon.lm.local.kernels import Linears, WideningLinear
+lazy from neon.lm.local import probe, swapping
 
 MADV_PAGEOUT = 21  # Linux's
-Groups = dict[str, list[str]]  # the layers that share an input, and become one
-Converted = dict[str, tuple[tuple[Any, ...], Tensor | None]]  # by name: the fields of int8.Packed, and the bias
+type Groups = dict[str, list[str]]  # the layers that share an input, and become one
+type Converted = dict[str, tuple[tuple[Any, ...], Tensor | None]]  # by name: the fields of int8.Packed, and the bias
 
 
 def page_out(weight: Tensor) -> None:
@@ -58,14 +59,12 @@ def side_by_side(members: Sequence[WideningLinear], rows: Tensor) -> Tensor:
 
 def convert_decoder(name: str, model: Any) -> dict[str, Any]:
     """Nothing, unless Neon's decoder gives in float32 what the model's own layers give."""
-    from neon.lm.local import probe, swapping
-
     linears = swapping.linears(model)
     try:
         parts = decoder.parts_of(model)
         groups = decoder.products_of(len(parts["rotates"]))
         exact = {layer: WideningLinear(*linears[layer]) for members in groups.values() for layer in members}
-    except (AttributeError, KeyError):
+    except AttributeError, KeyError:
         return {}
     joined = {group: functools.partial(side_by_side, [exact[layer] for layer in own]) for group, own in groups.items()}
     if exact.keys() != linears.keys() or probe.differs_when_long(model.config):

@@ -13,8 +13,8 @@ from torch import Tensor
 from neon.lm.local import loops
 from neon.lm.local.tree import Pass
 
-Products = Mapping[str, Callable[[Tensor], Tensor]]  # the linear layers, by name
-Parts = dict[str, Any]  # all else, as tensors and numbers that can be saved
+type Products = Mapping[str, Callable[[Tensor], Tensor]]  # the linear layers, by name
+type Parts = dict[str, Any]  # all else, as tensors and numbers that can be saved
 JOINED = {  # a layer's products, and the checkpoint's layers that each is made of
     "heads": ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
     "attended": ("self_attn.o_proj",),

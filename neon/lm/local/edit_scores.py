@@ -1,6 +1,7 @@
 """The models' answers to CGMH's three questions: where to edit, what to write there, and how fluent the result is."""
 
 import functools
+import itertools
 import math
 import random
 from collections import defaultdict
@@ -17,9 +18,9 @@ from neon.lm.local.model import local_model
 
 REACH = 8  # words; masking one further away is taken not to change a word's loss, which keeps long sentences affordable
 KEEP = 0.02  # the share of proposals that are the source's own words, so that a word of several tokens can come back
-State = tuple[str, ...]
-Tokens = tuple[int, ...]
-Source = Any  # cgmh.Source
+type State = tuple[str, ...]
+type Tokens = tuple[int, ...]
+type Source = Any  # cgmh.Source
 
 
 @hub.kept()
@@ -45,7 +46,7 @@ def check_length(row_id: object, source: Source, mlm: str, lm: str) -> None:
 class Proposal:
     """The masked model's full softmax over whole words, mixed with the source's own words."""
 
-    def __init__(self, scorer: "EditScorer", probs: Tensor, source: State) -> None:
+    def __init__(self, scorer: EditScorer, probs: Tensor, source: State) -> None:
         self.scorer, self.probs, self.source = scorer, probs.numpy(), source
 
     def draw(self, rng: random.Random) -> str:
@@ -83,7 +84,7 @@ class EditScorer:
     def framed(self, source: Source, pieces: Iterable[Tokens]) -> Tokens:
         return (
             *self.opening(source),
-            *(token for piece in pieces for token in piece),
+            *(*piece for piece in pieces),
             *self.encode(source.end),
             self.last,
         )
@@ -129,8 +130,7 @@ class EditScorer:
         """Eq. 1, normalised: the sentence's pseudo-perplexity over that of its other words with word i masked."""
         tables = [self.masked(source, state) for source, state in asked]
         new = sorted({key for table in tables for keys in table.values() for key in keys} - self.losses.keys())
-        for start in range(0, len(new), 1024):
-            keys = new[start : start + 1024]
+        for keys in itertools.batched(new, 1024, strict=False):
             logprobs = self.logits([(sentence, place) for sentence, place, _ in keys]).log_softmax(-1)
             losses = -logprobs[range(len(keys)), [token for _, _, token in keys]]
             self.losses.update(zip(keys, losses.tolist(), strict=True))

@@ -1,16 +1,16 @@
 """A row's work for the token tree: where its trunk ends, and what grows from its prompt."""
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from neon.lm.completion import common_start
 from neon.lm.local.tree import Tree
 
 SMALL_TREE = 256  # nodes; up to this size, the padding of smaller trees costs less than a forest of their own
-Tokens = Sequence[int]
-Node = tuple[Tree, int]
+type Tokens = Sequence[int]
+type Node = tuple[Tree, int]
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,7 @@ class Job:
 
 
 def in_common(*sequences: Tokens) -> tuple[int, ...]:
-    common: Any = os.path.commonprefix(list(map(tuple, sequences)))
-    return tuple(common)
+    return common_start(*map(tuple, sequences))
 
 
 def on_trunk(shared: Tokens, prompt: Tokens, growth: int, task: Any) -> Job:

@@ -11,7 +11,7 @@ import platform
 import torch
 from torch import Tensor, nn
 
-Linears = dict[str, tuple[Tensor, Tensor | None]]  # by name: the weights [outputs, inputs] and the bias
+type Linears = dict[str, tuple[Tensor, Tensor | None]]  # by name: the weights [outputs, inputs] and the bias
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's
 
 

@@ -8,12 +8,11 @@ from neon.lm.local import memory
 from neon.lm.local.build import Build, Loaded
 from neon.lm.local.outline import outline
 from neon.process import say
+lazy from neon.lm.local import converted, int8, placement, pretrained, probe, swapping
 
 
 def placed(build: Build) -> dict[str, Any]:
     """The arguments of `from_pretrained` that say where the weights go, and in what precision."""
-    from neon.lm.local import placement, pretrained
-
     count, held = outline(build.name).parameters, build.held_as
     if build.gpus and not build.device_map:
         room = {gpu: memory.free_bytes(gpu) for gpu in build.gpus}
@@ -29,14 +28,10 @@ def placed(build: Build) -> dict[str, Any]:
 
 
 def stock(build: Build) -> Any:
-    from neon.lm.local import pretrained
-
     return pretrained.model(build.name, "AutoModelForCausalLM", **placed(build))
 
 
 def with_stock_layers(build: Build, brief: bool) -> Loaded:
-    from neon.lm.local import probe, swapping
-
     model = stock(build)
     on_tree = probe.plant(model, build.name)
     if not build.own_kernels:
@@ -53,9 +48,7 @@ def with_stock_layers(build: Build, brief: bool) -> Loaded:
 
 def causal_lm(build: Build, brief: bool = False) -> Loaded:
     say(f"loading {build.name}")
-    if build.own_kernels and build.held_as == "8bit":
-        from neon.lm.local import converted, int8
-
-        if decoder := converted.as_decoder(build.name, lambda: stock(build)):
-            return Loaded(decoder, None, int8.precision())
+    own_8_bits = build.own_kernels and build.held_as == "8bit"
+    if own_8_bits and (decoder := converted.as_decoder(build.name, lambda: stock(build))):
+        return Loaded(decoder, None, int8.precision())
     return with_stock_layers(build, brief)

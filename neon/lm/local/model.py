@@ -1,6 +1,7 @@
 """Complete and score text with a language model in this process."""
 
 import functools
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -26,7 +27,7 @@ TRUNKS = 16  # kept between batches: the recipe has eight prompts, and a file ma
 WORTH_KEEPING = 10**11  # a trunk's tokens times the model's parameters: a second of two cores
 CPU_ROOM = 3 * 2**28  # bytes of keys and values
 FEW_LEAVES = 2  # up to here a step is bound by reading the weights, and a few more tokens in it cost little
-Watcher = Callable[[str], None]
+type Watcher = Callable[[str], None]
 
 
 def follow(waiting: dict[Node, list[Sample]], nodes: list[Node], logits: Tensor) -> None:
@@ -161,7 +162,7 @@ class LocalModel:
     def parts(self, request: Request) -> list[Request]:
         """A request whose samples could outgrow half of the room is cut into several."""
         count = max(1, self.room // 2 // request.max_tokens) if self.network else len(request.seeds)
-        return [replace(request, seeds=request.seeds[i : i + count]) for i in range(0, len(request.seeds), count)]
+        return [replace(request, seeds=seeds) for seeds in itertools.batched(request.seeds, count, strict=False)]
 
     def samples(self, job: Job) -> list[Sample]:
         return [Sample(job.task, seed, self.vocabulary) for seed in job.task.seeds]

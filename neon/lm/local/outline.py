@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import torch
 from tokenizers import Tokenizer
+lazy import transformers
 
 from neon.data.cache import cache_folder, evict, remembered_text
 from neon.data.code import fingerprint
 from neon.data.files import digest
 from neon.lm import hub
+lazy from neon.lm.local import pretrained
 
 LIMIT = 10**8  # bytes
 
@@ -35,10 +37,6 @@ def remembered(name: str, what: str, compute: Callable[[str], str]) -> str:
 
 def measure(name: str) -> str:
     """On the meta device, so that no weight is downloaded or allocated."""
-    import transformers
-
-    from neon.lm.local import pretrained
-
     config = pretrained.config(name)
     with pretrained.loading(name), torch.device("meta"):
         parameters = transformers.AutoModelForCausalLM.from_config(config).num_parameters()
@@ -52,8 +50,6 @@ def measure(name: str) -> str:
 
 
 def core_of_tokenizer(name: str) -> str:
-    from neon.lm.local import pretrained
-
     return str(pretrained.tokenizer(name).backend_tokenizer.to_str())
 
 

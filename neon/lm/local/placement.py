@@ -12,8 +12,8 @@ from transformers.quantizers import AutoHfQuantizer
 from neon import UserError
 from neon.lm.local import memory
 
-Sizes = Mapping[int, float]  # bytes, by GPU
-DeviceMap = dict[str, int]
+type Sizes = Mapping[int, float]  # bytes, by GPU
+type DeviceMap = dict[str, int]
 
 
 def quantization(precision: str, dtype: torch.dtype = torch.float16) -> Any:

@@ -20,7 +20,7 @@ def loading(name: str) -> Iterator[dict[str, Any]]:
     transformers.utils.logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"delay": 5}))
     try:
         yield hub.pinned(name)
-    except (UserError, torch.OutOfMemoryError):
+    except UserError, torch.OutOfMemoryError:
         raise
     except Exception as error:  # for a file cut short, each format's library has an error of its own
         raise hub.failure(name, error) from None

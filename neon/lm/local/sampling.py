@@ -133,7 +133,7 @@ def advance(groups: Sequence[Sequence[Sample]], logits: Tensor) -> None:
     for row, group in enumerate(groups):
         if banned := group[0].banned():
             logits[row, banned] = -torch.inf
-    samples = [sample for group in groups for sample in group]
+    samples = [*group for group in groups]
     rows = [row for row, group in enumerate(groups) for _ in group]
     rngs = {i: sample.rng for i, sample in enumerate(samples) if sample.rng}
     tokens = logits.argmax(-1)[rows] if len(rngs) < len(samples) else torch.zeros(len(rows), dtype=torch.long)

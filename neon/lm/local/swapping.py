@@ -12,6 +12,7 @@ from transformers.pytorch_utils import Conv1D
 
 from neon.lm.local import kernels
 from neon.lm.local.kernels import Linear, Linears
+lazy from neon.lm.local import converted, int8
 
 
 class SteadySiLU(nn.Module):
@@ -78,8 +79,6 @@ def with_kernels(model: Any, name: str, quantize: str, dtype: str | None, brief:
     if not kernels.available():
         return Swapped(prepack(model, kernels.WideningLinear) if narrow else model)
     if quantize == "8bit":
-        from neon.lm.local import converted, int8
-
         return Swapped(with_layers(model, converted.layers(name, linears(model))), int8.precision(), rounds=True)
     if dtype == "bfloat16" and kernels.has("avx512_bf16", "amx_bf16"):
         return Swapped(prepack(model, kernels.Bfloat16Linear), "bfloat16 on cpu", rounds=True)

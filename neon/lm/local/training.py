@@ -1,6 +1,7 @@
 """Fine-tune a two-label classifier, resumably, on one device or on all that accelerate was launched with."""
 
 import contextlib
+import itertools
 import math
 import random
 import time
@@ -21,7 +22,7 @@ from neon.lm.local import kernels, memory, pretrained
 
 MAX_LENGTH = 128
 LABELS = {0: "incorrect", 1: "correct"}
-Pair = tuple[str, str, str]  # premise (or ""), incorrect statement, correct statement
+type Pair = tuple[str, str, str]  # premise (or ""), incorrect statement, correct statement
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,13 @@ class Schedule:
     seed: int
 
 
-def batches(lengths: list[int], schedule: Schedule) -> Iterator[list[int]]:
+def batches(lengths: list[int], schedule: Schedule) -> Iterator[tuple[int, ...]]:
     """Shuffled batches of pairs of similar length, so that little is padding."""
     size = max(1, schedule.batch_size // 2)
     for epoch in range(schedule.epochs):
         rng = random.Random(f"{schedule.seed} {epoch}")
         order = sorted(rng.sample(range(len(lengths)), len(lengths)), key=lengths.__getitem__)
-        groups = [order[start : start + size] for start in range(0, len(order), size)]
+        groups = list(itertools.batched(order, size, strict=False))
         yield from rng.sample(groups, len(groups))
 
 
@@ -92,8 +93,8 @@ class Gradients:
         with self.embeddings.register_forward_hook(lambda table, tokens, words: words + move):
             return self.of_pass(inputs, weight)
 
-    def of_part(self, pairs: list[Any], weight: float) -> float:
-        sentences = [side for pair in pairs for side in pair]
+    def of_part(self, pairs: tuple[Any, ...], weight: float) -> float:
+        sentences = [*pair for pair in pairs]
         inputs = self.tokenizer.pad(sentences, return_tensors="pt").to(self.accelerator.device)
         if not self.schedule.adversary:
             return self.of_pass(inputs, weight)
@@ -106,7 +107,7 @@ class Gradients:
     def add(self, pairs: list[Any], weight: float) -> float:
         """Those of `weight` times each pair's loss. Gives the mean loss. An idle device joins the sum with weight 0."""
         while True:
-            *early, last = [pairs[i : i + self.pairs_at_once] for i in range(0, len(pairs), self.pairs_at_once)]
+            *early, last = itertools.batched(pairs, self.pairs_at_once, strict=False)
             with contextlib.suppress(torch.OutOfMemoryError):
                 with self.accelerator.no_sync(self.model):
                     total = sum(self.of_part(part, weight) for part in early)

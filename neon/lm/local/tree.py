@@ -18,9 +18,10 @@ import torch
 from torch import Tensor
 
 from neon.lm.local.attention import Part, fused, in_tiles, mask
+lazy from neon.lm.local import loops
 
 ROOT = -1
-Layers = dict[int, tuple[Tensor, Tensor]]  # keys and values by layer, each [trees, kv_heads, nodes, head_dim]
+type Layers = dict[int, tuple[Tensor, Tensor]]  # keys and values by layer, each [trees, kv_heads, nodes, head_dim]
 
 
 class Network(Protocol):
@@ -31,7 +32,7 @@ class Network(Protocol):
         """Whether a token must get the same bits in any batch. That matters where a CPU's layers round their inputs:
         a difference in the last bit then flips a rounding now and then, and grows until it changes a word."""
 
-    def __call__(self, step: "Pass", kept: list[int]) -> Tensor: ...
+    def __call__(self, step: Pass, kept: list[int]) -> Tensor: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,7 @@ class Tree:
 class Pass:
     """One call of the model: where each of its tokens is stored, and what it sees."""
 
-    def __init__(self, forest: "Forest", nodes: list[tuple[int, int]]) -> None:
+    def __init__(self, forest: Forest, nodes: list[tuple[int, int]]) -> None:
         self.forest = forest
         self.lane, self.node = np.array(nodes).T.copy()  # a tree's lane is its place in the forest
         width = self.node.max() + 1
@@ -99,8 +100,6 @@ class Pass:
         return whole
 
     def add_token_by_token(self, query: Tensor, keys: Tensor, values: Tensor, shared: Tensor, mass: Tensor) -> Tensor:
-        from neon.lm.local import loops
-
         loops.use_threads(torch.get_num_threads())
         loops.attend(query.numpy(), keys.numpy(), values.numpy(), self.lane, self.sees, shared.numpy(), mass.numpy())
         return shared

@@ -16,7 +16,7 @@ def origin(url: str) -> tuple[str, str, int] | None:
     try:
         parts = urlsplit(url)
         port = {"http": 80, "https": 443}[parts.scheme] if parts.port is None else parts.port
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         return None
     plain = not ("@" in parts.netloc or parts.query or parts.fragment or re.search(r"\s", url))
     return (

@@ -10,7 +10,7 @@ from neon.lm.completion import Prompt, Request
 from neon.lm.remote.connection import Connection, Rejected
 from neon.process import say
 
-Body = dict[str, Any]
+type Body = dict[str, Any]
 # Servers have sampling defaults of their own (llama-server: top_k 40, min_p 0.05), outside the OpenAI protocol.
 NEUTRAL = {"top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0, "repeat_penalty": 1.0}
 NO_REASONING = {"chat_template_kwargs": TEMPLATE_SETTINGS, "reasoning_effort": "none"}
@@ -53,7 +53,7 @@ class Dialect:
         body = {"model": self.model, limit: request.max_tokens, **own, **sampling, **usual}
         return {name: value for name, value in body.items() if name not in self.refuses}
 
-    def amended(self, error: Rejected) -> "Dialect | None":
+    def amended(self, error: Rejected) -> Dialect | None:
         """Without the field that the error names first. If it names none, without all that OpenAI's protocol lacks."""
         sent, words = self.body(PROBE, 0).keys(), re.findall(r"\w+", error.words)
         optional = {*sent - set(NEEDED), *(["max_tokens"] if self.chat and "max_completion_tokens" in words else [])}

@@ -50,7 +50,7 @@ def read(content: Any) -> Reply:
         text, tokens = NOT_TEXT.sub("\ufffd", message.get("content") or ""), tokens_in(choice.get("logprobs") or {})
         apart = message.get("reasoning_content") or message.get("reasoning")
         hidden = ((content.get("usage") or {}).get("completion_tokens_details") or {}).get("reasoning_tokens")
-    except (KeyError, TypeError, AttributeError):
+    except KeyError, TypeError, AttributeError:
         raise ValueError(f"it is not one choice of text: {content}") from None
     reasoned = bool(apart or hidden) or text.lstrip().startswith("<think>") or "</think>" in text
     return Reply(text, [] if reasoned else tokens, choice.get("finish_reason") == "length", reasoned)

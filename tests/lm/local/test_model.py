@@ -28,7 +28,8 @@ OFF_THE_TREE = ("sliding", "alibi", "convolving", "gemma3")
 
 def load(name, *how, **more):
     """In float32, as its oracle is, even on a GPU."""
-    return LocalModel(Build(name, *how, **{"dtype": "float32" if memory.gpus() else None} | more))
+    build = Build(name, *how, **more)
+    return LocalModel(build._replace(dtype=build.dtype or "float32") if memory.gpus() else build)
 
 
 def stock(folder, **options):
@@ -255,7 +256,7 @@ def test_one_statement_packs_no_weights_once_its_trunks_are_on_disk(cli, tiny, t
     monkeypatch.setattr("neon.lm.local.model.WORTH_KEEPING", 0)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     argv = ["phase2_explain", "--text", "Fish knit.", "--model", tiny("llama"), "--shots", 2, "--quantize", "none"]
-    monkeypatch.setattr("neon.lm.local.model.local_model", load)
+    monkeypatch.setattr("neon.lm.backends.local.local_model", load)
     first = cli(*argv)
     monkeypatch.setattr(kernels.PackedLinear, "__init__", None)
     assert cli(*argv) == first
