@@ -131,9 +131,17 @@ data: ## download and prepare the data sets, or read them from SOURCE=FOLDER
 data data/omcs.txt: | $(READY)
 	$(PY) prepare_data.py $(if $(SOURCE),--source '$(SOURCE)')
 
-bench: $(READY) data/omcs.txt ## time each stage beside its peers; GGUF=FILE and OPENVINO=FOLDER are their weights; STAGES= picks
-	$(PY) -m pip install --quiet -r benchmarks/requirements.txt
-	$(PY) -m benchmarks $(STAGES) $(addprefix --gguf ,$(GGUF)) $(addprefix --openvino ,$(OPENVINO)) $(BENCH)
+# OpenVINO GenAI has no build for Python 3.15, so it gets an environment of its own.
+PEER_PYTHON = python3.14
+PEER = $(VENV)/openvino
+bench: $(READY) data/omcs.txt $(if $(OPENVINO),$(PEER)/.installed) ## time each stage beside its peers; GGUF=FILE and OPENVINO=FOLDER are their weights; STAGES= picks
+	$(PY) -m benchmarks $(STAGES) $(addprefix --gguf ,$(GGUF)) $(addprefix --openvino ,$(OPENVINO)) \
+	  --openvino-python $(PEER)/bin/python $(BENCH)
+
+$(PEER)/.installed: benchmarks/requirements.txt | $(READY)
+	$(PEER_PYTHON) -m venv $(PEER)
+	$(PEER)/bin/python -m pip install --quiet -r benchmarks/requirements.txt
+	@touch $@
 
 gpu-check: $(READY) ## test and time the CUDA path on a random OPT; downloads no model
 	$(PY) -m benchmarks.gpu_check $(GPU_CHECK)

@@ -6,6 +6,7 @@ All stop a sample at its first line break, as Neon does, and keep the shared pre
 import contextlib
 import functools
 import gc
+import json
 import socket
 import subprocess
 import time
@@ -18,7 +19,6 @@ from typing import Any
 import httpx2
 import torch
 import transformers
-lazy import openvino_genai as genai
 
 from benchmarks.settings import Settings
 from neon import UserError
@@ -26,7 +26,6 @@ from neon.lm.completion import Request
 from neon.lm.local import memory, pretrained
 from neon.lm.remote.dialect import NEUTRAL
 
-OPENVINO = {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 128}  # 8-bit inputs: its fastest
 type Complete = Callable[[list[Request]], list[str]]
 type Start = Callable[[], contextlib.AbstractContextManager[Complete]]
 
@@ -69,24 +68,28 @@ def generate(name: str, dtype: str = "float32", batch_size: int = 64) -> Iterato
 
 
 @contextlib.contextmanager
-def openvino(folder: Path, name: str) -> Iterator[Complete]:
+def openvino(python: Path, folder: Path, name: str) -> Iterator[Complete]:
     """Continuous batching with prefix caching, on int8 weights."""
-    tokenizer, scheduler = pretrained.tokenizer(name), genai.SchedulerConfig()
-    ends = set(line_ends(tokenizer))
-    scheduler.enable_prefix_caching, scheduler.cache_size, scheduler.max_num_batched_tokens = True, 2, 512
-    pipeline = genai.ContinuousBatchingPipeline(folder, scheduler, "CPU", OPENVINO)
+    ends, program = line_ends(pretrained.tokenizer(name)), Path(__file__).with_name("openvino_peer.py")
 
-    def config(request: Request) -> Any:
+    def settings(request: Request) -> dict[str, Any]:
         drawn = {"do_sample": True, "top_p": request.top_p, "temperature": request.temperature}
         drawn |= {"num_return_sequences": len(request.seeds)}
-        limits = {"max_new_tokens": request.max_tokens, "stop_token_ids": ends, "apply_chat_template": False}
-        return genai.GenerationConfig(**limits, **(drawn if request.temperature else {}))
+        return {"max_new_tokens": request.max_tokens, **(drawn if request.temperature else {})}
 
     def complete(requests: list[Request]) -> list[str]:
-        results = pipeline.generate([request.prompt.text for request in requests], list(map(config, requests)))
-        return [*result.m_generation_ids for result in results]
+        prompts = [request.prompt.text for request in requests]
+        asked = {"prompts": prompts, "settings": list(map(settings, requests)), "ends": ends}
+        print(json.dumps(asked), file=peer.stdin, flush=True)
+        if not (answer := peer.stdout.readline()):
+            raise UserError("OpenVINO GenAI stopped")
+        return [*texts for texts in json.loads(answer)]
 
-    yield complete
+    peer: Any = subprocess.Popen(
+        [python, "-P", program, folder], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    )
+    with peer:
+        yield complete
 
 
 @contextlib.contextmanager
@@ -152,5 +155,7 @@ def eight_bit(settings: Settings, slots: int) -> dict[str, Start]:
     for gguf in settings.gguf:
         found[f"llama-server, {gguf.name}"] = functools.partial(llama, gguf, slots, settings.model)
     if settings.openvino:
-        found["OpenVINO GenAI"] = functools.partial(openvino, settings.openvino, settings.model)
+        found["OpenVINO GenAI"] = functools.partial(
+            openvino, settings.openvino_python, settings.openvino, settings.model
+        )
     return found

@@ -25,6 +25,7 @@ class Settings(BaseSettings):
     model: str = option(DEFAULT_MODEL, "The language model.")
     gguf: tuple[Path, ...] = option((), "The model's weights for llama-server.", repeated=True)
     openvino: Path | None = option(None, "The model's weights for OpenVINO GenAI.", metavar="FOLDER")
+    openvino_python: Path = option(Path(".venv/openvino/bin/python"), "A Python that has it.", metavar="FILE")
     data: Path = option(Path("data"), "What prepare_data.py wrote.")
     scale: float = option(1.0, "Multiplies the numbers of rows.", within=(0.01, 100))
 
