@@ -29,10 +29,15 @@ def report(error: UserError) -> None:
     say(f"error: {' '.join(str(error).split())}")
 
 
+def skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # it would list its uncollected objects as leaks
+        gc.freeze()
+
+
 def prepare_process() -> None:
     configure_libraries()
     gc.set_threshold(50_000)  # searching torch's objects for cycles takes 2 s while it loads, and 1 s at exit
-    atexit.register(gc.freeze)
+    atexit.register(skip_last_collection)
     if not sys.stderr.isatty():  # a log keeps every state of a progress bar
         os.environ.setdefault("TQDM_MININTERVAL", "10")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a notebook's is not

@@ -285,6 +285,7 @@ def test_a_cached_model_loads_without_a_network(tiny, tmp_path):
         argv = ["--text", "Fish knit.", "--model", "some/model", "--preset", "paper"]
         done = shell("phase1_generate", *argv, env=environment | {"HF_HUB_CACHE": str(tmp_path)}, timeout=45)
     assert len(json.loads(done.stdout)["instantiations"]) == 5
+    assert all(line.startswith(("loading", "note:")) for line in done.stderr.splitlines()), done.stderr
 
 
 @pytest.mark.cpu
