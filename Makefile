@@ -94,6 +94,8 @@ $(GRID): $(READY) $(if $(filter data,$(DATA)),$(if $(SOURCE),data,data/omcs.txt)
 
 $(READY): requirements.txt
 	$(PYTHON) -m venv $(VENV)
+	@$(PY) -c 'import sys; sys.exit(sys.version_info < (3, 15))' || { \
+	  echo "Neon needs Python 3.15, and $(VENV) has $$($(PY) -V): delete it, and add PYTHON=python3.15 to make" >&2; exit 1; }
 	$(PY) -m pip install --quiet -r requirements.txt
 	@touch $@
 
@@ -116,11 +118,14 @@ compare: $(READY) ## show how the rows of B=FILE differ from those of A=FILE, he
 	@test -n "$$NEON_A" -a -n "$$NEON_B" || { echo 'give two files: make compare A=before.jsonl B=after.jsonl' >&2; exit 1; }
 	@$(PY) report.py --diff -o $(RUNS)/compare $(addprefix --metrics ,$(METRICS)) -- "$$NEON_A" "$$NEON_B"
 
+# Two workers of one thread each, since most of a test's time goes to imports.
+PYTEST = OMP_NUM_THREADS=1 $(PY) -m pytest -n 2 --dist worksteal
+
 test: $(READY) ## run the tests
-	$(PY) -m pytest
+	$(PYTEST)
 
 test-quick: $(READY) ## run the tests that need no network and start no other process with torch
-	HF_HUB_OFFLINE=1 $(PY) -m pytest -m 'not downloads and not slow'
+	HF_HUB_OFFLINE=1 $(PYTEST) -m 'not downloads and not slow'
 
 lint: $(READY) ## run ruff and mypy
 	$(PY) -m ruff check .

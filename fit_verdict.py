@@ -53,7 +53,7 @@ def labelled(path: Path, settings: Settings) -> list[Row]:
 
 
 def regression(signals: list[Signals], labels: list[bool | None]) -> Fit:
-    found = LogisticRegression(C=100).fit(signals, labels)
+    found = LogisticRegression(alpha=0.01).fit(signals, labels)
     weights = Signals(*(round(float(weight), 3) for weight in found.coef_[0]))
     return {"intercept": round(float(found.intercept_[0]), 3), "weights": weights._asdict()}
 

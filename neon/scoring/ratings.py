@@ -65,7 +65,7 @@ def fit(features: np.ndarray, ratings: np.ndarray, leads: np.ndarray | None = No
         ratings = np.concatenate([ratings, np.ones(len(leads))])
     labels, weights = np.repeat([1, 0], len(ratings)), np.concatenate([ratings, 1 - ratings])
     return (
-        LogisticRegression(C=10, fit_intercept=False, max_iter=1000)
+        LogisticRegression(alpha=0.1, fit_intercept=False, max_iter=1000)
         .fit(np.tile(rows, (2, 1)), labels, weights)
         .coef_[0]
     )
