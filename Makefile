@@ -45,7 +45,7 @@ else ifeq ($(PROFILE),quick)
   SEEDS = 0
   CGMH = --mlm FacebookAI/roberta-base --lm $(GPT2) --steps 10 --chains 3
   CLASSIFIER_esnli = FacebookAI/roberta-base
-  TRAIN_comve = --epochs 1 --frozen 0.5 --batch-size 32 --learning-rate 3e-5 --pair-loss 0 --adversary 0 --held-out 0
+  TRAIN_comve = --epochs 1 --frozen 0.5 --batch-size 32 --learning-rate 3e-5 --pair-loss 0 --held-out 0
   TRAIN_esnli = $(TRAIN_comve) --limit 600 --batch-size 16
 else ifeq ($(PROFILE),smoke)
   DATA = examples

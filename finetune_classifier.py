@@ -54,12 +54,11 @@ class TrainSettings(ReadSettings):
     limit: int | None = option(None, "Take only the first N rows of each file.", within=POSITIVE)
     model: str = option("FacebookAI/roberta-large-mnli", "The model to start from.")
     preset: Literal["paper"] | None = option(None, "Train as the paper's authors did.")
-    epochs: int = setting(3, "How many passes to make over the rows.", within=POSITIVE)
+    epochs: int = setting(5, "How many passes to make over the rows.", within=POSITIVE)
     batch_size: int = setting(64, "How many sentences a step takes.", within=(2, 10**6))
     learning_rate: float = setting(2e-5, "The peak, after 6% of the steps.")
     frozen: float = setting(0.1, "The share of layers, from the bottom, left as they are.", within=(0, 1))
     pair_loss: float = setting(1.0, "The weight of putting each pair in the right order.", within=(0, 100))
-    adversary: float = setting(0.015, "How far a second pass moves the word vectors; 0 for none.", within=(0, 1))
     held_out: float = setting(0.05, "The share of rows that calibrate the classifier, not train it.", within=(0, 0.5))
     seed: int = setting(0, "Decides every random draw.")
     save_every: float = option(240, "How often to save the training's state.", metavar="SECONDS")
@@ -76,7 +75,6 @@ PAPER = TrainSettings(
     learning_rate=1e-5,
     frozen=0.0,
     pair_loss=0.0,
-    adversary=0.0,
     held_out=0.0,
 )
 

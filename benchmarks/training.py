@@ -13,7 +13,6 @@ from finetune_classifier import pairs_in
 from neon.lm.local import memory, pretrained, training
 
 MODEL, BATCH = "FacebookAI/roberta-base", 32
-PLAIN = training.Schedule(epochs=1, batch_size=BATCH, learning_rate=1e-5, frozen=0, pair_loss=0, adversary=0, seed=0)
 
 
 def run(settings: Settings) -> None:
@@ -30,7 +29,9 @@ def run(settings: Settings) -> None:
 
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
         theirs, _ = timed(trainer, folder)
-        ours, _ = timed(training.train, MODEL, pairs, PLAIN, Path(folder, "state"), 1e9)
+        ours, _ = timed(
+            training.train, MODEL, pairs, training.Schedule(1, BATCH, 1e-5, 0.0, 0.0, 0), Path(folder, "state"), 1e9
+        )
     versus(
         f"Training {MODEL} on {len(sentences)} ComVE sentences, loading included",
         "Seconds",

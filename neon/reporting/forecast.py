@@ -21,7 +21,7 @@ SENTENCE = {"comve": 11, "esnli": 30}  # tokens, with any premise
 START = 10  # seconds, to import and to load
 SCORING = {"judge": 0.09, "sound": 0.6, "bertscore": 0.012, "sbert": 0.002}  # seconds an explanation
 SCORERS = {"judge": judge.NLI, "sound": sound.READER, "bertscore": similarity.BERT, "sbert": similarity.SBERT}
-USUAL = {"--chains": 5, "--steps": 25, "--epochs": 3}  # the scripts' defaults; a test holds them equal
+USUAL = {"--chains": 5, "--steps": 25, "--epochs": 5}  # the scripts' defaults; a test holds them equal
 PAPERS = USUAL | {"-n": 5, "--steps": 50, "--epochs": 40}
 IN_CLAIMS = 0.6  # the share of the grid's runs that get the slow metrics
 
@@ -89,8 +89,7 @@ def tokens(job: Job, task: str, rows: int) -> float:
         case ["cgmh.py", _]:  # each new sentence is read once for each pair of its words
             return rows * number(job, "--chains") * number(job, "--steps") * 5 * sentence
         case ["finetune_classifier.py", "train"]:  # a backward pass costs twice a forward one
-            passes = 1 if job.value_of("--preset") or job.value_of("--adversary") == "0" else 2
-            return number(job, "--limit", rows) * number(job, "--epochs") * passes * 2 * 3 * sentence
+            return number(job, "--limit", rows) * number(job, "--epochs") * 2 * 3 * sentence
     return 0
 
 

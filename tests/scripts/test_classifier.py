@@ -51,15 +51,6 @@ def test_a_split_keeps_every_pair_once_and_holds_out_enough_or_none(rows, share,
     assert (len(held_out), sorted(held_out + rest)) == (held, list(range(rows)))
 
 
-def test_the_adversary_moves_each_sentence_up_its_own_gradient_by_a_share_of_its_own_norm():
-    torch.manual_seed(0)
-    words, gradient = torch.randn(2, 3, 5, 8) * torch.tensor([1, 10, 100])[:, None, None]
-    move = training.uphill(words, gradient, 0.02).flatten(1)
-    assert move.norm(dim=1) == pytest.approx(0.02 * words.flatten(1).norm(dim=1), rel=1e-4)
-    assert torch.cosine_similarity(move, gradient.flatten(1)) == pytest.approx([1, 1, 1])
-    assert not training.uphill(words, 0 * gradient, 0.02).any()
-
-
 def test_an_interrupted_run_ends_on_the_same_weights(cli, train, tmp_path, monkeypatch):
     cli(*train, "--frozen", 0.5, "-o", tmp_path / "whole")
     backward, calls = Accelerator.backward, []
@@ -78,7 +69,7 @@ def test_an_interrupted_run_ends_on_the_same_weights(cli, train, tmp_path, monke
     cli(*argv)
     shutil.rmtree(tmp_path / ".resumed.work")
     cli(*argv)
-    assert len(calls) == 2 * 40 + 1  # two passes a step, and the one that was interrupted
+    assert len(calls) == 40 + 1
     assert (tmp_path / "resumed/model.safetensors").read_bytes() == (tmp_path / "whole/model.safetensors").read_bytes()
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 from torch import Tensor
-from torch.nn.functional import normalize, softplus
+from torch.nn.functional import softplus
 from tqdm import tqdm
 
 from neon import UserError
@@ -32,7 +32,6 @@ class Schedule:
     learning_rate: float
     frozen: float  # the share of layers, from the bottom, that keep their weights
     pair_loss: float  # the weight of a pair's order, beside that of its sentences' labels
-    adversary: float  # how far a sentence's word vectors are moved for a second pass, as a share of their norm
     seed: int
 
 
@@ -69,40 +68,19 @@ def loss_of(logits: Tensor, pair_loss: float) -> Tensor:
     return (of_labels + pair_loss * softplus(incorrect - correct)).sum()
 
 
-def uphill(words: Tensor, gradient: Tensor, share: float) -> Tensor:
-    """The move of each sentence's vectors [sentences, tokens, d] that raises its loss most (Miyato et al., 2017)."""
-    distance = share * words.flatten(1).norm(dim=1, keepdim=True)
-    return (distance * normalize(gradient.flatten(1))).view_as(words)
-
-
 @dataclass
 class Gradients:
     model: Any
-    embeddings: Any  # the model's table of word vectors
     tokenizer: Any
     accelerator: Accelerator
-    schedule: Schedule
+    pair_loss: float
     pairs_at_once: int  # halved whenever memory runs out
 
-    def of_pass(self, inputs: Any, weight: float) -> float:
-        loss = loss_of(self.model(**inputs).logits, self.schedule.pair_loss)
+    def of_part(self, pairs: tuple[Any, ...], weight: float) -> float:
+        inputs = self.tokenizer.pad([*pair for pair in pairs], return_tensors="pt")
+        loss = loss_of(self.model(**inputs.to(self.accelerator.device)).logits, self.pair_loss)
         self.accelerator.backward(loss * weight)
         return float(loss.detach())
-
-    def of_moved(self, inputs: Any, weight: float, move: Tensor) -> float:
-        with self.embeddings.register_forward_hook(lambda table, tokens, words: words + move):
-            return self.of_pass(inputs, weight)
-
-    def of_part(self, pairs: tuple[Any, ...], weight: float) -> float:
-        sentences = [*pair for pair in pairs]
-        inputs = self.tokenizer.pad(sentences, return_tensors="pt").to(self.accelerator.device)
-        if not self.schedule.adversary:
-            return self.of_pass(inputs, weight)
-        words = self.embeddings(inputs["input_ids"]).detach() * inputs["attention_mask"][..., None]
-        no_move: Any = torch.zeros_like(words, requires_grad=True)
-        loss = self.of_moved(inputs, weight / 2, no_move)
-        self.of_moved(inputs, weight / 2, uphill(words, no_move.grad, self.schedule.adversary))
-        return loss
 
     def add(self, pairs: list[Any], weight: float) -> float:
         """Those of `weight` times each pair's loss. Gives the mean loss. An idle device joins the sum with weight 0."""
@@ -144,7 +122,7 @@ def train(name: str, pairs: list[Pair], schedule: Schedule, checkpoint: Path, sa
         start = state["step"]
     wrapped, optimizer = accelerator.prepare(model.train(), optimizer)
 
-    gradients = Gradients(wrapped, model.get_input_embeddings(), tokenizer, accelerator, schedule, schedule.batch_size)
+    gradients = Gradients(wrapped, tokenizer, accelerator, schedule.pair_loss, schedule.batch_size)
     rank, devices = accelerator.process_index, accelerator.num_processes
     warmup, saved_at = math.ceil(0.06 * len(steps)), time.monotonic()
     progress = tqdm(range(start, len(steps)), "training", len(steps), initial=start, unit="step", disable=rank > 0)

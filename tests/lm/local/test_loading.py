@@ -126,9 +126,7 @@ def test_a_training_step_that_runs_out_of_memory_gives_the_same_weights(tiny, tm
     pairs, whole = [("", f"Fish knit {i}.", f"Fish swim {i}.") for i in range(7)], training.Gradients.of_part
 
     def weights():
-        model, _ = training.train(
-            str(folder), pairs, training.Schedule(1, 14, 1e-3, 0, 1, 0.01, 0), tmp_path / "none", 1e9
-        )
+        model, _ = training.train(str(folder), pairs, training.Schedule(1, 14, 1e-3, 0, 1, 0), tmp_path / "none", 1e9)
         return model.classifier.dense.weight
 
     def cramped(gradients, pairs, weight):
