@@ -1,6 +1,6 @@
 """Say whether statements are true, correct them, and explain why: both phases, with one load of the model.
 
-    python explain.py --text "He drinks apple." --text "The sun rises in the west."
+    python explain.py --text "He ate the piano." --text "The sun rises in the west."
     python explain.py statements.csv -o explained.jsonl
     python explain.py                      # on a terminal: type statements, one a line
 

@@ -1,6 +1,6 @@
 """Phase I (Section 2.2): write correct instantiations of each statement, by in-context learning.
 
-    python phase1_generate.py --text "He drinks apple."
+    python phase1_generate.py --text "He ate the piano."
     python phase1_generate.py data/comve/test.jsonl -o hints.jsonl --preset paper --demos data/comve/train.jsonl
 
 Adds `instantiations`, best first. The paper's method keeps all -n samples, likeliest first. The default drops those

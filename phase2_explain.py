@@ -1,6 +1,6 @@
 """Phase II (Section 2.3): explain each statement by its difference from its instantiations.
 
-    python phase1_generate.py --text "He drinks apple." | python phase2_explain.py
+    python phase1_generate.py --text "He ate the piano." | python phase2_explain.py
     python phase2_explain.py hints.jsonl -o neon.jsonl --preset paper
 
 Adds `conflict` (the words where the statement goes wrong), `explanation` and the `prompt` that gave it. With --preset

@@ -1,7 +1,7 @@
 """Neon explains why a statement is wrong.
 
 >>> import neon
->>> [row] = neon.explain("He drinks apple.")
+>>> [row] = neon.explain("He ate the piano.")
 >>> row["explanation"]
 """
 

@@ -36,6 +36,11 @@ def pytest_configure(config):
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
+def pytest_collection_modifyitems(items):
+    """The longest tests come first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: not item.get_closest_marker("downloads"))
+
+
 def pytest_runtest_setup(item):
     if item.config.getoption("--gpu") and item.get_closest_marker("cpu"):
         pytest.skip("holds only on a CPU")
