@@ -1,6 +1,6 @@
 """The scripts and the Python calls, start-up included, on 1, 100 and 1,000 test rows of each task.
 
-The models are small, so that it ends within an hour on two cores.
+The models are small, so that two cores are enough.
 """
 
 import os

@@ -44,7 +44,7 @@ def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Cost, Any]:
 @torch.inference_mode()
 def matrix_peak(quantized: bool) -> float:
     """Operations a second in the fastest of twenty large products, with the kernel that Neon uses and nothing else."""
-    weights, rows = nn.Linear(2048, 4096, dtype=torch.bfloat16), torch.randn(1024, 2048, device=memory.device())
+    weights, rows = nn.Linear(2048, 4096), torch.randn(1024, 2048, device=memory.device())
     if quantized:
         packed, rows = int8.Int8Linear(int8.pack(weights.weight), None), int8.quantize(rows)[0]
         layer = lambda rows: int8.multiply(rows, *packed.weights)  # noqa: E731
