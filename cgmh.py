@@ -27,7 +27,6 @@ from neon.running.inputs import RowSettings, input_rows
 from neon.running.stages import Stage, run
 from neon.settings import Given, option, setting
 lazy from neon.lm.local import edit_scores
-lazy from neon.lm.local.edit_scores import EditScorer
 
 ACTIONS = {"replace": 0.7, "insert": 0.2, "delete": 0.1}  # Appendix B
 EDIT_COST = 2.0  # nats for each word edited; without it a chain forgets its source and drifts to short, bland text
@@ -179,7 +178,8 @@ def best(source: Source, visited: dict[State, float], count: int) -> list[str]:
 
 
 def instantiate(rows: list[Row], settings: Settings) -> list[Result]:
-    scorer, sources = EditScorer(settings.mlm, settings.lm, settings.quantize), [Source.of(row) for row in rows]
+    scorer = edit_scores.EditScorer(settings.mlm, settings.lm, settings.quantize)
+    sources = [Source.of(row) for row in rows]
     chains = [
         (source, chain(source, settings.steps, seed))
         for row, source in zip(rows, sources, strict=True)

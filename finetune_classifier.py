@@ -36,11 +36,10 @@ from neon.running.stages import Stage, run
 from neon.settings import Given, option, setting
 lazy from neon.lm.local import training
 lazy from neon.lm.local.encoders import classifier_precision, classify
-lazy from neon.lm.local.training import MAX_LENGTH
+lazy from neon.lm.local.training import MAX_LENGTH, Pair
 
 TRAINING_CODE = PACKAGE / "lm" / "local" / "training.py"
 FEWEST_HELD_OUT = 100  # pairs; a calibration on fewer would add more noise than it takes away
-type Pair = tuple[str, str, str]  # premise (or ""), incorrect statement, correct statement
 type Sentence = tuple[str, str]  # with its premise first
 
 

@@ -204,7 +204,7 @@ def plan(settings: Settings) -> list[Job]:
     stages["phase2"] = [as_job(explaining(system, settings), system.task, settings) for system in sorted(systems)]
     report = Job(list(map(str, reporting(systems, settings))))
     report = report._replace(seconds=forecast.scoring_seconds(report, len(systems), rows_read("comve", settings)))
-    return [*(*stages[stage] for stage in STAGES), report]
+    return [*stages[stage] for stage in STAGES] + [report]
 
 
 def largest_opt(settings: Settings) -> str:

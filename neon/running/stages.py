@@ -198,7 +198,7 @@ def summary(passages: list[Passage], stages: Sequence[Stage]) -> Record:
 
 
 def set_aside_names(rows: list[Row], finished: list[Row]) -> list[str]:
-    new = {*now.keys() - before.keys() for before, now in zip(rows, finished, strict=True)}
+    new = {*(now.keys() - before.keys()) for before, now in zip(rows, finished, strict=True)}
     return sorted(name for name in new if name.startswith("input_"))
 
 

@@ -84,7 +84,7 @@ class EditScorer:
     def framed(self, source: Source, pieces: Iterable[Tokens]) -> Tokens:
         return (
             *self.opening(source),
-            *(*piece for piece in pieces),
+            *itertools.chain(*pieces),
             *self.encode(source.end),
             self.last,
         )
