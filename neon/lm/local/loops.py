@@ -41,10 +41,43 @@ def dot(a: Array, b: Array) -> float32:
     return float32(total)
 
 
+@numba.njit(fastmath={"reassoc"}, **EXACT)
+def dots(query: Array, keys: Array, chosen: Array) -> Array:
+    """`dot` with each chosen key. The rows are indexed in place, since making a view costs as much as its product."""
+    products = np.empty(len(chosen), float32)
+    for place, row in enumerate(chosen):
+        total = 0.0
+        for i in range(len(query)):
+            total += np.float64(query[i]) * keys[row, i]
+        products[place] = total
+    return products
+
+
 @step
-def add_multiple(target: Array, factor: float32, source: Array) -> None:
+def softmax(scores: Array, other: float32) -> float32:
+    """In place, over the scores and one other, whose share it gives."""
+    top = other
+    for i in range(len(scores)):
+        top = max(top, scores[i])
+    for i in range(len(scores)):
+        scores[i] = exp(scores[i] - top)
+    total = others = exp(other - top)
+    for i in range(len(scores)):
+        total += scores[i]
+    for i in range(len(scores)):
+        scores[i] /= total
+    return others / total
+
+
+@step
+def mix(target: Array, kept: float32, values: Array, chosen: Array, weights: Array) -> None:
+    """`target` becomes the share `kept` of itself, plus the weighted sum of the chosen values."""
     for i in range(len(target)):
-        target[i] += factor * source[i]
+        target[i] *= kept
+    for place, row in enumerate(chosen):
+        weight = weights[place]
+        for i in range(len(target)):
+            target[i] += weight * values[row, i]
 
 
 @step
@@ -118,22 +151,11 @@ def attend(queries: Array, keys: Array, values: Array, lanes: Array, sees: Array
 
     queries, out [tokens, kv_heads, group, d]; keys, values [lanes, kv_heads, nodes, d]; sees [tokens, nodes], of bools.
     """
-    tokens, kv_heads, group, width = queries.shape
+    tokens, kv_heads, group, _ = queries.shape
     for job in numba.prange(kv_heads * tokens):  # by head first, so that threads get equal shares of long rows
         head, token = job // tokens, job % tokens
         own_keys, own_values, seen = keys[lanes[token], head], values[lanes[token], head], np.flatnonzero(sees[token])
-        scores = np.empty(len(seen), float32)
         for member in range(group):
-            query, result = queries[token, head, member], out[token, head, member]
-            top = mass = masses[token, head, member]
-            for i in range(len(seen)):
-                scores[i] = dot(query, own_keys[seen[i]])
-                top = max(top, scores[i])
-            total = trunk_weight = exp(mass - top)
-            for i in range(len(seen)):
-                scores[i] = exp(scores[i] - top)
-                total += scores[i]
-            for i in range(width):
-                result[i] *= trunk_weight / total
-            for i in range(len(seen)):
-                add_multiple(result, scores[i] / total, own_values[seen[i]])
+            weights = dots(queries[token, head, member], own_keys, seen)
+            trunk_weight = softmax(weights, masses[token, head, member])
+            mix(out[token, head, member], trunk_weight, own_values, seen, weights)

@@ -25,7 +25,8 @@ from neon.process import say
 
 TRUNKS = 16  # kept between batches: the recipe has eight prompts, and a file may mix two tasks
 WORTH_KEEPING = 10**11  # a trunk's tokens times the model's parameters: a second of two cores
-CPU_ROOM = 3 * 2**28  # bytes of keys and values
+CPU_ROOM = 3 * 2**28, 2**31  # bytes of keys and values, at least and at most
+FULL_STEP = 5000  # tokens: the room for about 48 rows, with which a step is no longer bound by reading the weights
 FEW_LEAVES = 2  # up to here a step is bound by reading the weights, and a few more tokens in it cost little
 type Watcher = Callable[[str], None]
 
@@ -49,6 +50,7 @@ class LocalModel:
         self.vocabulary = Vocabulary(self.tokenizer, self.outline.vocabulary, self.outline.ends)
         self.pass_tokens = 512 if build.device_type == "cpu" else 4096
         self.brief = False  # set for work that would be over before the weights were packed
+        self.spare: tree.Spare = {}
         self.trunk = functools.lru_cache(TRUNKS)(self.read_trunk)
         self.encoded = functools.lru_cache(1024)(self.tokens_of)
 
@@ -90,11 +92,13 @@ class LocalModel:
     @functools.cached_property
     def room(self) -> int:
         """How many tokens' keys and values to hold at once. On a CPU it is fixed, so that reruns are identical."""
+        per_token = self.outline.held_per_token * memory.BYTES[self.build.arithmetic]
         if gpus := self.loaded.gpus:
             space = 2 ** int(math.log2(min(map(memory.free_bytes, gpus)) * len(gpus) / 2))
         else:
-            space = CPU_ROOM
-        return int(space // (self.outline.held_per_token * memory.BYTES[self.build.arithmetic]))
+            least, most = CPU_ROOM
+            space = min(max(least, FULL_STEP * per_token), most)
+        return int(space // per_token)
 
     def read_trunk(self, tokens: tuple[int, ...]) -> tree.Trunk:
         """A trunk for the disk always comes from packed weights, so that it is the same whichever run made it."""
@@ -121,6 +125,7 @@ class LocalModel:
         sizes = [len(job.rest) + job.growth for job in jobs]
         waiting = sorted(range(len(jobs)), key=lambda i: -sizes[i])
         results: dict[int, Any] = {}
+        spare, self.spare = self.spare, {}  # a call from another thread must not share it
         while waiting:
             size = sizes[waiting[0]]
             count = trees_to_plant([sizes[i] for i in waiting], self.room)
@@ -128,7 +133,7 @@ class LocalModel:
             try:
                 trees = [Tree(self.trunk(jobs[i].stem), size) for i in batch]
                 ends = [[ROOT, *each.path(jobs[i].rest)][-1] for each, i in zip(trees, batch, strict=True)]
-                done = work(Forest(self.network, trees, self.pass_tokens), [jobs[i] for i in batch], ends)
+                done = work(Forest(self.network, trees, self.pass_tokens, spare), [jobs[i] for i in batch], ends)
             except torch.OutOfMemoryError:
                 trees = []  # they hold the trunks
                 self.halve(len(batch) * size, alone=len(batch) == 1)
@@ -137,6 +142,7 @@ class LocalModel:
                 waiting = waiting[len(batch) :]
                 if len(batch) * size > self.room / 4:
                     kernels.release_freed_memory()
+        self.spare = spare
         return [results[i] for i in range(len(jobs))]
 
     def halve(self, tokens: int, alone: bool) -> None:

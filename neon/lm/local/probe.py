@@ -69,7 +69,7 @@ def tree_logits(network: tree.Network) -> Tensor:
     trunk = tree.grow_trunk(network, TRUNK, 64)
     trees = [tree.Tree(trunk, 8), tree.Tree(trunk, 8)]
     ends = [(trees[number // 2], trees[number // 2].path(branch)[-1]) for number, branch in enumerate(BRANCHES)]
-    [(_, logits)] = tree.Forest(network, trees, 64).grow(ends)
+    [(_, logits)] = tree.Forest(network, trees, 64, spare={}).grow(ends)
     return logits
 
 

@@ -22,6 +22,7 @@ lazy from neon.lm.local import loops
 
 ROOT = -1
 type Layers = dict[int, tuple[Tensor, Tensor]]  # keys and values by layer, each [trees, kv_heads, nodes, head_dim]
+type Spare = dict[int, Tensor]  # memory for them by layer, which one forest leaves to the next
 
 
 class Network(Protocol):
@@ -130,21 +131,31 @@ class Pass:
 class Forest:
     """The trees of one batch, those of one trunk side by side, with preallocated room for their keys and values."""
 
-    def __init__(self, network: Network, trees: list[Tree], pass_tokens: int) -> None:
-        self.network, self.trees, self.pass_tokens = network, trees, pass_tokens
+    def __init__(self, network: Network, trees: list[Tree], pass_tokens: int, spare: Spare) -> None:
+        self.network, self.trees, self.pass_tokens, self.spare = network, trees, pass_tokens, spare
         self.layers: Layers = {}
 
     def storage(self, layer: int, like: Tensor) -> tuple[Tensor, Tensor]:
         """Made on first use, so that each layer's is on that layer's device."""
         if layer not in self.layers:
             shape = (len(self.trees), like.shape[1], max(len(tree.sees) for tree in self.trees), like.shape[-1])
-            self.layers[layer] = (like.new_zeros(shape), like.new_zeros(shape))
+            if self.network.steady:
+                keys, values = self.recycled(layer, 2 * math.prod(shape)).view(2, *shape)
+            else:  # padded attention reads the unused places too
+                keys, values = like.new_zeros(shape), like.new_zeros(shape)
+            self.layers[layer] = keys, values
         return self.layers[layer]
 
+    def recycled(self, layer: int, size: int) -> Tensor:
+        """An earlier forest's memory where it is enough: new pages cost about as much as all attention over them."""
+        if layer not in self.spare or len(self.spare[layer]) < size:
+            self.spare[layer] = torch.empty(size)
+        return self.spare[layer][:size]
+
     def prune(self) -> None:
-        """Drop the trees that have stopped growing, once they are a third of all: attention still reads them."""
+        """Drop the trees that have stopped growing, once they are a third of all: padded attention still reads them."""
         growing = [lane for lane, tree in enumerate(self.trees) if tree.computed < len(tree.tokens)]
-        if 0 < len(growing) <= len(self.trees) * 2 / 3:
+        if not self.network.steady and 0 < len(growing) <= len(self.trees) * 2 / 3:
             self.trees = [self.trees[lane] for lane in growing]
             for layer, (keys, values) in self.layers.items():
                 self.layers[layer] = (keys[growing], values[growing])
@@ -169,6 +180,6 @@ def grow_trunk(network: Network, tokens: Sequence[int], pass_tokens: int) -> Tru
         return Trunk()
     tree = Tree(Trunk(), len(tokens))
     tree.path(tokens)
-    forest = Forest(network, [tree], pass_tokens)
+    forest = Forest(network, [tree], pass_tokens, spare={})
     list(forest.grow(()))
     return Trunk(len(tokens), forest.layers)

@@ -79,6 +79,18 @@ def test_a_rows_bits_do_not_depend_on_its_neighbours(tiny, kind, how, threads, r
         assert local.complete([REQUESTS[i] for i in some]) == [together[i] for i in some]
 
 
+@pytest.mark.cpu
+@pytest.mark.parametrize("kind", ["llama", "gpt2"])
+def test_a_batch_reuses_the_memory_of_the_last_and_reads_nothing_that_it_left(tiny, kind):
+    local = LocalModel(Build(tiny(kind), "8bit"))
+    first = local.complete(REQUESTS)
+    left = local.spare[0]
+    for layer in local.spare.values():
+        layer.numpy().fill(torch.nan)
+    assert local.complete(REQUESTS) == first
+    assert local.spare[0] is left
+
+
 @pytest.mark.parametrize("kind", ["wide", "opt-projected", "gpt2", "smollm3", "qwen2", "gemma"])
 @pytest.mark.parametrize("how", [{"quantize": "8bit"}, {"dtype": "bfloat16"}], ids=["int8", "bfloat16"])
 def test_a_model_in_few_bits_scores_nearly_as_in_float32(tiny, kind, how):
