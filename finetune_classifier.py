@@ -25,7 +25,7 @@ from neon.data.code import fingerprint
 from neon.data.files import digest, meta_path, read_meta, write_json
 from neon.data.formats import Layout
 from neon.data.reading import PLAIN, read_rows
-from neon.data.rows import Result, Row, text_of, tidy
+from neon.data.rows import Result, Row, correct_of, text_of, tidy
 from neon.lm import hub
 from neon.process import PACKAGE, say, versions, worker
 from neon.running import cli, flags
@@ -213,7 +213,7 @@ def train(settings: TrainSettings) -> None:
 
 def sentences_of(row: Row) -> list[Sentence]:
     """A row's instantiations, and then its correct statement if it has one, each with the premise."""
-    gold = [row["correct"]] if tidy(row.get("correct")) else []
+    gold = [row["correct"]] if correct_of(row) else []
     return [(text_of(row)[0], tidy(sentence)) for sentence in row["instantiations"] + gold]
 
 

@@ -7,7 +7,7 @@ import math
 import re
 from typing import Any
 
-from neon.data.rows import TEXTS, Row, explained_by_neon
+from neon.data.rows import Row, explained_by_neon, texts_in
 
 MISSING = frozenset(("NA", "NaN", "nan", "<NA>", "NULL", "\\N", "#N/A"))
 NOTHING = MISSING | {"", "N/A", "n/a", "None", "null"}  # a statement may be one of these further words
@@ -85,7 +85,7 @@ def with_typed_results(row: Row) -> None:
 
 def from_table(row: Row) -> None:
     """A table has every column in every row, and a spreadsheet makes a number of "42"."""
-    for name in (*TEXTS, "references"):
+    for name in (*texts_in(row), "references"):
         if isinstance(row.get(name), str):
             row[name] = row[name].strip()
             if row[name] in SHEET_ERRORS:

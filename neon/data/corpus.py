@@ -11,7 +11,7 @@ from neon.data import delimited, grid
 from neon.data.files import opened, read_lines
 from neon.data.formats import format_of
 from neon.data.reading import read_rows
-from neon.data.rows import Row, tidy
+from neon.data.rows import Row, correct_of, tidy
 from neon.data.words import words
 
 OMCS_HEADER = b"id\ttext\tcreator_id\t"
@@ -37,7 +37,7 @@ def layout(path: Path) -> str:
 
 
 def of_rows(path: Path) -> Iterator[str]:
-    return (row.get("correct") or row["statement"] for row in read_rows(path))
+    return (correct_of(row) or row["statement"] for row in read_rows(path))
 
 
 def sentences(path: Path) -> list[str]:
@@ -54,8 +54,8 @@ class Gold:
     def __init__(self, rows: Iterable[Row]) -> None:
         self.corrections: dict[str, set[str]] = defaultdict(set)
         for row in rows:
-            if row.get("correct"):
-                self.corrections[spelling(row["statement"])].add(tidy(row["correct"]))
+            if correct := correct_of(row):
+                self.corrections[spelling(row["statement"])].add(correct)
 
     def of(self, row: Row) -> set[str]:
         return self.corrections.get(spelling(row["statement"]), set())

@@ -18,6 +18,7 @@ MADE_FROM = {
     "instantiations": ("correctness", *EXPLAINED, "scores"),
     "explanation": ("p_true", "seems_true", "correction", "scores"),
 }
+MARKS = frozenset(("true", "false", "yes", "no", "y", "n", "1", "0", "1.0", "0.0"))
 READ = KNOWN | {*EXPLAINED, "label", "correctness", "gold_correctness", "scores"}  # all others only pass through
 
 
@@ -35,6 +36,21 @@ def label_of(row: Row) -> bool | None:
     """The gold verdict. A `label` of any other kind is the user's own, and only passes through."""
     label = next((row[name] for name in ("label", "Label", "LABEL") if name in row), None)
     return {"true": True, "false": False}.get(str(label).strip().lower())
+
+
+def is_marked(row: Row) -> bool:
+    """Whether `correct` says if the statement is, as in a checklist. It is then the user's own, and passes through."""
+    return str(row.get("correct")).strip().lower() in MARKS
+
+
+def texts_in(row: Row) -> tuple[str, ...]:
+    """The fields that must be text where the row has them."""
+    return tuple(name for name in TEXTS if name != "correct") if is_marked(row) else TEXTS
+
+
+def correct_of(row: Row) -> str:
+    """The gold correct statement, which is empty if the row has none."""
+    return "" if is_marked(row) else tidy(row.get("correct"))
 
 
 def references_of(row: Row) -> tuple[str, ...]:
@@ -74,16 +90,17 @@ def set_aside(row: Row, names: Collection[str]) -> Row:
 
 
 def check(row: Row, need: Iterable[str]) -> None:
-    for name in TEXTS:
+    if is_marked(row) and "correct" in need:
+        raise ValueError(f"`correct` must be a true version of the statement, and not {row['correct']!r}")
+    for name in texts_in(row):
         if not isinstance(row.get(name), str | None):
             raise ValueError(f"`{name}` must be text")
+        if name in SENTENCES and len(row.get(name) or "") > MAX_STATEMENT:
+            raise ValueError(f"`{name}` is longer than the limit of {MAX_STATEMENT:,} characters")
     for name in LISTS:
         items = conflict_of(row) if name == "conflict" else row.get(name)
         if items is not None and not (isinstance(items, list) and all(isinstance(item, str) for item in items)):
             raise ValueError(f"`{name}` must be a list of texts")
-    for name in SENTENCES:
-        if len(row.get(name) or "") > MAX_STATEMENT:
-            raise ValueError(f"`{name}` is longer than the limit of {MAX_STATEMENT:,} characters")
     for name in ("statement", *need):
         if name != "label" and row.get(name) is None and not (name in MAY_BE_NULL and name in row):
             raise ValueError(f"`{name}` is missing")

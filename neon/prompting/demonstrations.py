@@ -6,7 +6,7 @@ from pathlib import Path
 from neon import UserError
 from neon.data.files import digest
 from neon.data.reading import read_rows
-from neon.data.rows import Row, text_of
+from neon.data.rows import Row, correct_of, text_of
 from neon.data.words import words
 from neon.prompting.tasks import Task, task_of
 from neon.prompting.templates import Template, slots_in
@@ -17,7 +17,7 @@ POOL = 200  # training rows that demonstrations are drawn from
 def suitable(path: Path, template: Template, task: Task) -> list[Row]:
     """The file's rows of this task, less those whose correct statement corrects nothing."""
     rows = read_rows(path, need=sorted(slots_in(template.demo) & {"correct", "explanation"}))
-    found = [row for row in rows if task_of(row) == task and words(row["statement"]) != words(row.get("correct") or "")]
+    found = [row for row in rows if task_of(row) == task and words(row["statement"]) != words(correct_of(row))]
     if not found:
         kind = f"with a {' and a '.join(task.context)}" if task.context else "without a premise"
         raise UserError(f"{path}: no demonstration {kind}")
@@ -33,7 +33,7 @@ class Demonstrations:
 
     def __init__(self, template: Template, pool: list[Row], count: int, fresh_seed: int | None = None) -> None:
         self.template, self.pool, self.count, self.fresh_seed = template, pool, count, fresh_seed
-        self.sentences = [{tuple(words(demo.get(name) or "")) for name in ("statement", "correct")} for demo in pool]
+        self.sentences = [{tuple(words(text)) for text in (demo["statement"], correct_of(demo))} for demo in pool]
         self.usual = template.shown(pool[:count])
 
     @property

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from neon import UserError
 from neon.data.files import digest, read_lines
-from neon.data.rows import Row, conflict_of, tidy
+from neon.data.rows import Row, conflict_of, correct_of, tidy
 from neon.data.words import difference, lower_first
 from neon.lm.completion import Prompt, common_start
 from neon.prompting.tasks import CONTEXT_FIELDS, visible
@@ -41,9 +41,10 @@ def row_values(row: Row, hints: Sequence[str] = (), conflict: Sequence[str] = ()
 
 
 def demo_values(demo: Row, number: int) -> Values:
-    hints = demo.get("instantiations") or ([demo["correct"]] if demo.get("correct") else [])
+    correct = correct_of(demo)
+    hints = demo.get("instantiations") or ([correct] if correct else [])
     shown = row_values(demo, hints, conflict_of(demo))
-    return shown | {"number": str(number)} | {name: tidy(demo.get(name)) for name in ("correct", "explanation")}
+    return shown | {"number": str(number), "correct": correct, "explanation": tidy(demo.get("explanation"))}
 
 
 @functools.cache

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from neon.data.rows import Row, conflict_of, label_of, references_of, text_of, tidy
+from neon.data.rows import Row, conflict_of, correct_of, label_of, references_of, text_of, tidy
 from neon.data.words import changed, in_pieces, places_of
 
 type Pieces = list[str]  # a text, in parts that are plain and marked in turn
@@ -95,7 +95,7 @@ def case(rows: Sequence[Row], scores: Sequence[float | None], beginnings: dict[s
         "premise": premise,
         "statement": in_pieces(statement, places_of(conflict, statement)),
         "label": label_of(rows[0]),
-        "gold": [*filter(None, [tidy(rows[0].get("correct"))]), *references_of(rows[0])],
+        "gold": [*filter(None, [correct_of(rows[0])]), *references_of(rows[0])],
         "outputs": [shown_output(*each, beginnings) for each in zip(rows, others, scores, strict=True)],
         "changed": differs(rows),
         "flipped": flips(rows),

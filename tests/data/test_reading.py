@@ -8,9 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from neon import UserError
+from neon.data import corpus
 from neon.data.files import json_line
 from neon.data.reading import read_rows
 from neon.data.rows import same_rows, text_of
+from neon.data.writing import write_file
 
 CLEAN = [{"id": 1, "statement": "He drinks apple."}, {"id": 2, "statement": "Café; tea, milk"}]
 
@@ -68,6 +70,21 @@ def test_bad_files_are_refused_by_file_line_and_cause(tmp_path, name, content, m
     (tmp_path / name).write_bytes(content)
     with pytest.raises(UserError, match=f"{name}.*{message}"):
         read_rows(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.xlsx", "a.parquet"])
+@pytest.mark.parametrize("marks", [(True, False), (1, 0), ("Yes", "no")])
+def test_a_correct_column_of_marks_passes_through_and_is_no_sentence(tmp_path, name, marks):
+    rows = [
+        {"id": "a", "statement": "Fish swim.", "correct": marks[0]},
+        {"id": "b", "statement": "Fish knit.", "correct": marks[1]},
+    ]
+    write_file(rows, path := tmp_path / name)
+    as_text = [row | {"correct": json.dumps(row["correct"]).strip('"')} for row in rows]
+    assert read_rows(path) == (as_text if name == "a.csv" else rows)
+    assert corpus.sentences(path) == ["Fish swim.", "Fish knit."]
+    with pytest.raises(UserError, match="`correct` must be a true version of the statement"):
+        read_rows(path, need=["correct"])
 
 
 TEXT = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0\ufeff"), max_size=30).filter(str.strip)
