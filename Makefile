@@ -67,7 +67,7 @@ served = $(addprefix --server ,$(SERVER)) $(addprefix --quantize ,$(QUANTIZE))
 
 # ---- The grid. neon/reporting/grid.py has its table.
 
-GRID = reproduce table3 quality table6 table7 table8 table14 sizes
+GRID = reproduce claims table3 quality table6 table7 table8 table14 sizes
 .PHONY: help demo explain compare test test-quick lint data bench gpu-check serve $(GRID)
 .NOTPARALLEL:
 
@@ -75,6 +75,7 @@ help: ## list these targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1@\2/p' Makefile | awk -F@ '{printf "  %-11s%s\n", $$1, $$2}'
 
 reproduce: ## every table and figure; PROFILE=paper|cpu|quick|smoke, MODEL=, LIMIT=, SEEDS=, SOURCE=, SERVER=, QUANTIZE=
+claims: ## only the runs that decide the paper's claims
 table3: ## Neon and its baselines
 quality: ## the share of instantiations that the classifier judges correct (Section 4.1)
 table6: ## before and after filtering

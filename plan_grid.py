@@ -6,6 +6,7 @@ The outputs go beside the plan. neon/reporting/grid.py has the methods, and pape
 """
 
 import functools
+import itertools
 import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -39,8 +40,8 @@ type Command = list[object]
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(BaseSettings):
-    target: Literal["reproduce", "table3", "quality", "table6", "table7", "table8", "table14", "sizes"] = option(
-        None, "What to plan for.", positional=True, required=True
+    target: Literal["reproduce", "claims", "table3", "quality", "table6", "table7", "table8", "table14", "sizes"] = (
+        option(None, "What to plan for.", positional=True, required=True)
     )
     output: Path = option(None, "Write the plan here.", short="-o", metavar="FILE", required=True)
     model: str = option(GPT2, "The model of the tables, or `largest-opt` for the largest that fits the GPUs.")
@@ -77,8 +78,21 @@ def runs_of(model: str, task: str, name: str, seeds: tuple[int, ...]) -> list[Sy
     return [System(model, task, name, seed) for seed in (seeds if METHODS[name].seeded else seeds[:1])]
 
 
+def claimed(settings: Settings) -> Iterator[System]:
+    """The systems on which the paper's claims rest. The claim about filtering is tested on one seed."""
+    for task, better, worse in [*compared for compared in paper.CLAIMS.values()]:
+        seeds = settings.seeds[:1] if better == "neon-filtered" else settings.seeds
+        for name in (better, worse):
+            yield from runs_of(settings.model, task, name, seeds)
+    smallest_and_largest = settings.models_by_size[:1] + settings.models_by_size[-1:]
+    for model, task, name in itertools.product(smallest_and_largest, paper.BOTH, paper.SIZE_CLAIM_SYSTEMS):
+        yield from runs_of(model, task, name, settings.seeds)
+
+
 def explained(settings: Settings) -> Iterator[System]:
     """The systems whose explanations the target compares."""
+    if settings.target == "claims":
+        yield from claimed(settings)
     for model in settings.models_by_size if settings.wants("sizes") else ():
         for task in paper.SIZE_FIGURES:
             for name in paper.SIZE_SYSTEMS:
@@ -190,6 +204,10 @@ def as_job(command: Command, task: str, settings: Settings) -> Job:
     return job._replace(seconds=forecast.model_seconds(job, task, rows))
 
 
+def is_in_table3(system: System, settings: Settings) -> bool:
+    return system.model == settings.model and system.name in paper.TABLE3["comve"]
+
+
 def plan(settings: Settings) -> list[Job]:
     """Within a stage, each model's commands are together, so that it is loaded once."""
     systems = list(dict.fromkeys(explained(settings)))
@@ -203,8 +221,10 @@ def plan(settings: Settings) -> list[Job]:
             stages["train"] += [] if train in stages["train"] else [train]
     stages["phase2"] = [as_job(explaining(system, settings), system.task, settings) for system in sorted(systems)]
     report = Job(list(map(str, reporting(systems, settings))))
-    report = report._replace(seconds=forecast.scoring_seconds(report, len(systems), rows_read("comve", settings)))
-    return [*stages[stage] for stage in STAGES] + [report]
+    in_claims = set(claimed(settings))
+    prominent = [system for system in systems if system in in_claims or is_in_table3(system, settings)]
+    seconds = forecast.scoring_seconds(report, len(systems), len(prominent), rows_read("comve", settings))
+    return [*stages[stage] for stage in STAGES] + [report._replace(seconds=seconds)]
 
 
 def largest_opt(settings: Settings) -> str:

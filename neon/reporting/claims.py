@@ -58,7 +58,7 @@ def between_methods(results: Results) -> Iterator[Comparison]:
 
 def between_sizes(results: Results) -> Iterator[Comparison]:
     for task in paper.BOTH:
-        if models := results.models_by_size(task, paper.SIZE_SYSTEMS):
+        if models := results.models_by_size(task, paper.SIZE_CLAIM_SYSTEMS):
             smallest, largest = models[0], models[-1]
             added = System(largest, task, "neon"), System(smallest, task, "original")
             subtracted = System(largest, task, "original"), System(smallest, task, "neon")

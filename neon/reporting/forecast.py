@@ -23,7 +23,6 @@ SCORING = {"judge": 0.09, "sound": 0.6, "bertscore": 0.012, "sbert": 0.002}  # s
 SCORERS = {"judge": judge.NLI, "sound": sound.READER, "bertscore": similarity.BERT, "sbert": similarity.SBERT}
 USUAL = {"--chains": 5, "--steps": 25, "--epochs": 5}  # the scripts' defaults; a test holds them equal
 PAPERS = USUAL | {"-n": 5, "--steps": 50, "--epochs": 40}
-IN_CLAIMS = 0.6  # the share of the grid's runs that get the slow metrics
 
 
 class Weights(NamedTuple):
@@ -85,7 +84,7 @@ def tokens(job: Job, task: str, rows: int) -> float:
         case ["phase1_generate.py", _]:
             return rows * (2 * sentence + 12 * hints)
         case ["phase2_explain.py", _]:
-            return rows * (sentence + 11 * hints + 45)
+            return rows * (2 * sentence + 12 * hints + 25)
         case ["cgmh.py", _]:  # each new sentence is read once for each pair of its words
             return rows * number(job, "--chains") * number(job, "--steps") * 5 * sentence
         case ["finetune_classifier.py", "train"]:  # a backward pass costs twice a forward one
@@ -93,8 +92,9 @@ def tokens(job: Job, task: str, rows: int) -> float:
     return 0
 
 
-def scoring_seconds(report: Job, runs: int, rows: int) -> float:
-    slow = runs * IN_CLAIMS * min(rows, number(report, "--slow-rows", rows))
+def scoring_seconds(report: Job, runs: int, prominent: int, rows: int) -> float:
+    """Of the runs, only the `prominent` ones get the slow metrics."""
+    slow = prominent * min(rows, number(report, "--slow-rows", rows))
     counts = {name: slow if name in ("judge", "sound") else runs * rows for name in metrics_of(report)}
     return sum(SCORING.get(name, 0) * count for name, count in counts.items())
 

@@ -107,6 +107,7 @@ CLAIMS = {  # claim: (task, the better system, the worse)
     "It extends to true statements": [("entailment", "neon", "original")],
 }
 SIZE_CLAIM = "The gain grows with size"
+SIZE_CLAIM_SYSTEMS = ("neon", "original")
 
 
 def gap(task: str, better: str, worse: str) -> float:

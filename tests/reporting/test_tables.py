@@ -84,6 +84,13 @@ def test_intervals_widen_with_the_number_of_tests(tmp_path):
     assert margins == pytest.approx([1.96 * 5, 2.99 * 5], rel=0.05)  # a share of one half in 100 rows has an error of 5
 
 
+def test_the_claim_about_size_needs_only_neon_and_original():
+    found = Results([], "large", ["small", "middle", "large"])
+    for model in ("small", "large"):
+        found.runs |= {System(model, "comve", name): [] for name in ("neon", "original")}
+    assert comparisons(found)[-1].what == "ComVE, Neon's gain with large − with small"
+
+
 def test_a_claim_holds_only_with_all_its_comparisons():
     held, failed = (Finding(0, (0, 0), 99, word) for word in ("holds", "does not hold"))
     lists = [[held, held], [held], [held, None], [held, failed], [None]]

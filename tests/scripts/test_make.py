@@ -9,12 +9,14 @@ import sys
 import sysconfig
 import venv
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 import psutil
 import pytest
 from conftest import ROOT, command, read, shell
 
+from neon.reporting.grid import System
 from neon.running.plans import read_plan
 
 
@@ -65,6 +67,16 @@ def test_each_planned_command_reads_only_what_an_earlier_one_wrote(tmp_path):
         assert output not in written
         written.add(output)
     assert len(written) == 283
+
+
+def test_the_claims_are_planned_as_in_the_whole_grid_and_nothing_else_is(tmp_path):
+    claims, whole = (
+        planned(tmp_path, target, "MODEL=facebook/opt-6.7b", "SEEDS=0")[:-1] for target in ("claims", "reproduce")
+    )
+    explained = {System.stored_at(Path(line.split()[-1])) for line in claims if line.startswith("phase2")}
+    assert set(claims) < set(whole)
+    assert Counter(system.model for system in explained) == {"opt-6.7b": 20, "gpt2-medium": 4}
+    assert not [line for line in claims if line.startswith("cgmh") or "classifiers/esnli" in line]
 
 
 def test_a_plan_runs_as_it_was_at_the_start(tmp_path):
