@@ -46,8 +46,9 @@ def matrix_peak(quantized: bool) -> float:
     """Operations a second in the fastest of twenty large products, with the kernel that Neon uses and nothing else."""
     weights, rows = nn.Linear(2048, 4096), torch.randn(1024, 2048, device=memory.device())
     if quantized:
-        packed, rows = int8.Int8Linear(int8.pack(weights.weight), None), int8.quantize(rows)[0]
-        layer = lambda rows: int8.multiply(rows, *packed.weights)  # noqa: E731
+        packed = int8.Int8Linear(int8.pack(weights.weight), None)
+        rows, scales = int8.quantize(rows, zero=packed.zero)
+        layer = functools.partial(packed.multiply, scales=scales)
     else:
         layer = encoders.for_inference(nn.Sequential(weights), "").model
     seconds = min(timed(lambda: layer(rows)[0, 0].item())[0].seconds for _ in range(20))

@@ -43,14 +43,18 @@ def convert(name: str, linears: Linears, groups: Groups) -> Converted:
     return converted
 
 
+def key(name: str) -> object:
+    return hub.revision(name), int8.precision(), fingerprint(__file__)
+
+
 def as_layers(converted: Converted) -> dict[str, int8.Int8Linear]:
     return {name: int8.Int8Linear(int8.Packed(*packed), bias) for name, (packed, bias) in converted.items()}
 
 
 def layers(name: str, linears: Linears) -> dict[str, int8.Int8Linear]:
     """For any model: one in place of each of its linear layers."""
-    key, groups = (hub.revision(name), list(linears), fingerprint(__file__)), {layer: [layer] for layer in linears}
-    return as_layers(stored.WEIGHTS.remembered(key, lambda: convert(name, linears, groups)))
+    groups = {layer: [layer] for layer in linears}
+    return as_layers(stored.WEIGHTS.remembered((key(name), list(linears)), lambda: convert(name, linears, groups)))
 
 
 def side_by_side(members: Sequence[WideningLinear], rows: Tensor) -> Tensor:
@@ -77,6 +81,5 @@ def convert_decoder(name: str, model: Any) -> dict[str, Any]:
 
 def as_decoder(name: str, load: Callable[[], Any]) -> decoder.Decoder | None:
     """`load` gives transformers' model, and is called only the first time."""
-    key = hub.revision(name), fingerprint(__file__)
-    found = stored.WEIGHTS.remembered(key, lambda: convert_decoder(name, load()))
+    found = stored.WEIGHTS.remembered(key(name), lambda: convert_decoder(name, load()))
     return decoder.Decoder(found["parts"], as_layers(found["products"])) if found else None

@@ -1,7 +1,7 @@
 """Linear layers for a CPU's matrix kernels. Whatever their weights, they take and give float32.
 
 `F.linear` rearranges its weights on every call, which costs more than the arithmetic for the few dozen tokens of a
-decoding step, so these are laid out once. The kernels are private to torch, and used only here and in int8.py.
+decoding step, so these are laid out once. The kernels are private to torch, and used only here and in onednn.py.
 """
 
 import ctypes

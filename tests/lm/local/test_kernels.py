@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from benchmarks.precision import AVX2
 from neon.lm.completion import Prompt, Request
-from neon.lm.local import attention, converted, decoder, encoders, int8, kernels, loops, memory, stored
+from neon.lm.local import attention, avx2, converted, decoder, encoders, int8, kernels, loops, memory, onednn, stored
 from neon.lm.local.build import Build
 from neon.lm.local.model import LocalModel
 
@@ -48,6 +48,29 @@ def test_8_bits_are_within_three_percent_though_inputs_have_outliers(inputs, out
     bias = torch.randn(len(weight))
     expected = torch.nn.functional.linear(x, weight.float(), bias)
     assert error(int8.Int8Linear(int8.pack(weight), bias)(x), expected) < 0.03
+
+
+@pytest.mark.parametrize("kernel", [avx2, onednn])
+@given(st.integers(1, 100), st.integers(1, 40), st.sampled_from([1, 2, 7, 129, 300]))
+def test_each_kernel_gives_the_products_of_whole_numbers(kernel, inputs, outputs, tokens):
+    torch.manual_seed(0)
+    weights, x = torch.randint(-32, 33, (outputs, inputs)), torch.randint(-127, 128, (tokens, inputs))
+    weight_scales, scales = 2.0 ** torch.randint(4, [outputs]), 2.0 ** torch.randint(4, [tokens, 1])
+    product = kernel.Product(kernel.pack(weights.to(torch.uint8)), weight_scales)
+    assert torch.equal(product((x + kernel.ZERO).to(torch.uint8), scales), x @ weights.T * weight_scales * scales)
+
+
+def test_no_input_overflows_the_avx2_kernel(monkeypatch):
+    """The worst input for an output has the signs of its weights. The worst weights are all of one size once turned."""
+    monkeypatch.setattr(onednn, "is_exact", lambda: False)
+    torch.manual_seed(0)
+    weights = torch.cat([torch.eye(64), torch.randn(400, 64)])
+    assert avx2.may_overflow(int8.quantize(weights, avx2.LARGEST)[0])[:64].all()
+    integers = int8.quantize_weights(weights)[0].view(torch.int8)
+    worst = torch.cat([integers.sign(), -integers.sign()]) * 127
+    found = avx2.Product(avx2.pack(integers), torch.ones(len(weights)))(worst, torch.ones(len(worst), 1))
+    assert torch.equal(found.long(), worst.long() @ integers.long().T)
+    assert integers[64:].abs().amax(1).median() == avx2.LARGEST
 
 
 def test_turning_keeps_the_small_inputs_beside_an_outlier():
@@ -102,6 +125,7 @@ def test_a_model_in_few_bits_scores_nearly_as_in_float32(tiny, kind, how):
 
 @pytest.mark.slow
 @pytest.mark.cpu
+@pytest.mark.skipif(torch.backends.cpu.get_cpu_capability() == "AVX2", reason="the other tests have just run on AVX2")
 def test_all_of_this_holds_on_avx2():
     picked = ["-k", "not holds_on_avx2 and not bfloat16 and not opt and not gpt2", "-p", "no:cacheprovider"]
     subprocess.run(
