@@ -1,4 +1,4 @@
-"""What a plan of the grid will download, and roughly how long each of its commands takes on two CPU cores.
+"""What a plan of the grid will download, and roughly how long each of its commands takes on two of this CPU's cores.
 
 A command's work is counted in tokens through a model of a billion parameters. run_jobs.py corrects the pace as it goes.
 """
@@ -10,16 +10,30 @@ from pathlib import Path
 from typing import NamedTuple
 
 lazy import huggingface_hub
+lazy from llvmlite.binding import get_host_cpu_features
 
 from neon.lm import hub
 from neon.running.plans import Job
 from neon.scoring import judge, similarity, sound
 from neon.scoring.metrics import OF_EXPLANATIONS
 
-TOKENS_A_SECOND = {"8bit": 500, "bfloat16": 300, "none": 100}  # 8bit is measured on Zen 5; all else is estimated
+
+class Pace(NamedTuple):
+    """Tokens a second. Those in 8 bits were measured on Zen 5 and Zen 3, and the others are estimates."""
+
+    instructions: tuple[str, ...]
+    with_any: float
+    without: float
+
+
+PACES = {
+    "8bit": Pace(("avx512vnni", "avxvnni"), 500, 150),
+    "bfloat16": Pace(("avx512bf16", "amx-bf16"), 300, 50),
+    "none": Pace(("avx512f",), 100, 60),
+}
 SENTENCE = {"comve": 11, "esnli": 30}  # tokens, with any premise
 START = 10  # seconds, to import and to load
-SCORING = {"judge": 0.09, "sound": 0.6, "bertscore": 0.012, "sbert": 0.002}  # seconds an explanation
+SCORING = {"judge": 9, "sound": 300, "bertscore": 1.2, "sbert": 0.2}  # tokens' worth of work for an explanation
 SCORERS = {"judge": judge.NLI, "sound": sound.READER, "bertscore": similarity.BERT, "sbert": similarity.SBERT}
 USUAL = {"--chains": 5, "--steps": 25, "--epochs": 5}  # the scripts' defaults; a test holds them equal
 PAPERS = USUAL | {"-n": 5, "--steps": 50, "--epochs": 40}
@@ -29,6 +43,11 @@ class Weights(NamedTuple):
     gigabytes: float = 0  # 0 where the Hub does not say
     billions: float = 0  # of parameters
     at_hand: bool = False
+
+
+def pace(precision: str) -> float:
+    instructions, with_any, without = PACES.get(precision, PACES["none"])
+    return with_any if any(map(get_host_cpu_features().get, instructions)) else without
 
 
 def size_on_hub(name: str) -> int:
@@ -96,7 +115,8 @@ def scoring_seconds(report: Job, runs: int, prominent: int, rows: int) -> float:
     """Of the runs, only the `prominent` ones get the slow metrics."""
     slow = prominent * min(rows, number(report, "--slow-rows", rows))
     counts = {name: slow if name in ("judge", "sound") else runs * rows for name in metrics_of(report)}
-    return sum(SCORING.get(name, 0) * count for name, count in counts.items())
+    work = {name: SCORING.get(name, 0) * count for name, count in counts.items()}
+    return sum(tokens / pace("8bit" if name == "sound" else "none") for name, tokens in work.items())
 
 
 def model_seconds(job: Job, task: str, rows: int) -> float:
@@ -104,5 +124,5 @@ def model_seconds(job: Job, task: str, rows: int) -> float:
     usual = "none" if job.value_of("--preset") else "8bit"
     precision = "bfloat16" if job.arguments[0] == "train" else job.value_of("--quantize") or usual
     billions = sum(weights(name).billions for name in models_of(job))
-    work = billions * tokens(job, task, rows) / TOKENS_A_SECOND.get(precision, TOKENS_A_SECOND["none"])
+    work = billions * tokens(job, task, rows) / pace(precision)
     return work + START if work else 0

@@ -51,6 +51,15 @@ def test_the_forecast_grows_with_the_model_and_names_what_is_not_here(tmp_path):
     assert forecast.downloads(jobs + elsewhere) == "no/such/one"
 
 
+def test_the_forecast_follows_the_cpus_instructions(monkeypatch):
+    def minutes(**features):
+        monkeypatch.setattr(forecast, "get_host_cpu_features", lambda: features)
+        return forecast.scoring_seconds(Job(["report.py", "--metrics", "sound"]), 1, 1, 100) / 60
+
+    assert minutes(avx512vnni=True) == minutes(avxvnni=True) == 1
+    assert minutes(avx2=True, avx512vnni=False) > 3
+
+
 @pytest.mark.parametrize("preset", [{}, {"preset": "paper"}])
 def test_the_forecast_has_the_scripts_defaults(preset):
     job = Job(["script.py", *(["--preset", "paper"] if preset else [])])
