@@ -11,7 +11,7 @@ from neon.data import delimited, grid
 from neon.data.files import opened, read_lines
 from neon.data.formats import format_of
 from neon.data.reading import read_rows
-from neon.data.rows import Row, correct_of, tidy
+from neon.data.rows import Row, correct_of, label_of, mark_of, tidy
 from neon.data.words import words
 
 OMCS_HEADER = b"id\ttext\tcreator_id\t"
@@ -37,11 +37,14 @@ def layout(path: Path) -> str:
 
 
 def of_rows(path: Path) -> Iterator[str]:
-    return (correct_of(row) or row["statement"] for row in read_rows(path))
+    """Each row's correct statement, or else its statement, unless the row says that this is false."""
+    for row in read_rows(path):
+        if correct_of(row) or False not in (label_of(row), mark_of(row)):
+            yield correct_of(row) or row["statement"]
 
 
 def sentences(path: Path) -> list[str]:
-    """The distinct sentences, in order. A row gives its `correct` statement if it has one."""
+    """The distinct sentences, in order."""
     texts = {"omcs": omcs, "rows": of_rows, "lines": read_lines}[layout(path)](path)
     if distinct := list(dict.fromkeys(filter(None, map(tidy, texts)))):
         return distinct

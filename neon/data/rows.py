@@ -18,7 +18,7 @@ MADE_FROM = {
     "instantiations": ("correctness", *EXPLAINED, "scores"),
     "explanation": ("p_true", "seems_true", "correction", "scores"),
 }
-MARKS = frozenset(("true", "false", "yes", "no", "y", "n", "1", "0", "1.0", "0.0"))
+MARKS = dict.fromkeys(("true", "yes", "y", "1", "1.0"), True) | dict.fromkeys(("false", "no", "n", "0", "0.0"), False)
 READ = KNOWN | {*EXPLAINED, "label", "correctness", "gold_correctness", "scores"}  # all others only pass through
 
 
@@ -38,9 +38,13 @@ def label_of(row: Row) -> bool | None:
     return {"true": True, "false": False}.get(str(label).strip().lower())
 
 
+def mark_of(row: Row) -> bool | None:
+    """What `correct` says of the statement where it is a mark, as in a checklist. It is then the user's own column."""
+    return MARKS.get(str(row.get("correct")).strip().lower())
+
+
 def is_marked(row: Row) -> bool:
-    """Whether `correct` says if the statement is, as in a checklist. It is then the user's own, and passes through."""
-    return str(row.get("correct")).strip().lower() in MARKS
+    return mark_of(row) is not None
 
 
 def texts_in(row: Row) -> tuple[str, ...]:

@@ -82,9 +82,20 @@ def test_a_correct_column_of_marks_passes_through_and_is_no_sentence(tmp_path, n
     write_file(rows, path := tmp_path / name)
     as_text = [row | {"correct": json.dumps(row["correct"]).strip('"')} for row in rows]
     assert read_rows(path) == (as_text if name == "a.csv" else rows)
-    assert corpus.sentences(path) == ["Fish swim.", "Fish knit."]
+    assert corpus.sentences(path) == ["Fish swim."]
     with pytest.raises(UserError, match="`correct` must be a true version of the statement"):
         read_rows(path, need=["correct"])
+
+
+def test_a_corpus_holds_no_statement_that_is_labelled_false(tmp_path):
+    rows = [
+        {"statement": "Fish swim.", "label": True},
+        {"statement": "Fish knit.", "label": False},
+        {"statement": "Cats bark.", "label": False, "correct": "Dogs bark."},
+        {"statement": "Birds sing."},
+    ]
+    write_file(rows, path := tmp_path / "rows.jsonl")
+    assert corpus.sentences(path) == ["Fish swim.", "Dogs bark.", "Birds sing."]
 
 
 TEXT = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0\ufeff"), max_size=30).filter(str.strip)
