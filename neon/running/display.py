@@ -1,6 +1,7 @@
 """Rows for a person to read."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator
 
 from rich.console import Console
@@ -65,7 +66,9 @@ def show(rows: list[Row]) -> None:
         table.add_column(overflow="fold")
         for line in lines(row, console):
             table.add_row(*line)
-        console.print(table, "")
+        with console.capture() as printed:
+            console.print(table)
+        print(re.sub(r" +$", "", printed.get(), flags=re.MULTILINE), flush=True)  # without the table's padding
 
 
 @contextlib.contextmanager
