@@ -54,7 +54,8 @@ else ifeq ($(PROFILE),smoke)
   SIZES = distilbert/distilgpt2 $(GPT2)
   LIMIT = 3
   SEEDS = 0
-  CGMH = --mlm FacebookAI/roberta-base --lm distilbert/distilgpt2 --steps 4 --chains 2
+  CGMH = --mlm FacebookAI/roberta-base --lm distilbert/distilgpt2 --steps 3 --chains 1
+  REPORT = --slow-rows 1
   CLASSIFIER_comve = sentence-transformers/all-MiniLM-L6-v2
   CLASSIFIER_esnli = sentence-transformers/all-MiniLM-L6-v2
 else
