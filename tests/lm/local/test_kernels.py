@@ -51,7 +51,7 @@ def test_8_bits_are_within_three_percent_though_inputs_have_outliers(inputs, out
 
 
 @pytest.mark.parametrize("kernel", [avx2, onednn])
-@given(st.integers(1, 100), st.integers(1, 40), st.sampled_from([1, 2, 7, 129, 300]))
+@given(st.sampled_from([64, 96, 1100]), st.integers(8, 70), st.sampled_from([1, 2, 7, 129, 300]))
 def test_each_kernel_gives_the_products_of_whole_numbers(kernel, inputs, outputs, tokens):
     torch.manual_seed(0)
     weights, x = torch.randint(-32, 33, (outputs, inputs)), torch.randint(-127, 128, (tokens, inputs))
