@@ -213,7 +213,7 @@ def train(settings: TrainSettings) -> None:
 
 def sentences_of(row: Row) -> list[Sentence]:
     """A row's instantiations, and then its correct statement if it has one, each with the premise."""
-    gold = [row["correct"]] if correct_of(row) else []
+    gold = [correct] if (correct := correct_of(row)) else []
     return [(text_of(row)[0], tidy(sentence)) for sentence in row["instantiations"] + gold]
 
 

@@ -39,8 +39,10 @@ def layout(path: Path) -> str:
 def of_rows(path: Path) -> Iterator[str]:
     """Each row's correct statement, or else its statement, unless the row says that this is false."""
     for row in read_rows(path):
-        if correct_of(row) or False not in (label_of(row), mark_of(row)):
-            yield correct_of(row) or row["statement"]
+        if correct := correct_of(row):
+            yield correct
+        elif False not in (label_of(row), mark_of(row)):
+            yield row["statement"]
 
 
 def sentences(path: Path) -> list[str]:

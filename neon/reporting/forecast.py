@@ -116,7 +116,7 @@ def scoring_seconds(report: Job, runs: int, prominent: int, rows: int) -> float:
     slow = prominent * min(rows, number(report, "--slow-rows", rows))
     counts = {name: slow if name in ("judge", "sound") else runs * rows for name in metrics_of(report)}
     work = {name: SCORING.get(name, 0) * count for name, count in counts.items()}
-    return sum(tokens / pace("8bit" if name == "sound" else "none") for name, tokens in work.items())
+    return sum(own / pace("8bit" if name == "sound" else "none") for name, own in work.items())
 
 
 def model_seconds(job: Job, task: str, rows: int) -> float:
