@@ -51,6 +51,7 @@ class Journal(dict[str, Any]):
     def __init__(self, folder: Path | None, rank: int = 0) -> None:
         self.folder, self.rank = folder, rank
         self.unreadable = False
+        self.begun: set[str] = set()  # the names of the work that this run has announced
         self.load()
 
     def load(self) -> None:
@@ -85,6 +86,7 @@ class Journal(dict[str, Any]):
             say(f"{name} runs again: {cause}")
         elif self.rank == 0 and self.unreadable and not self:
             say(f"{name} runs again: its journal is damaged, or from another version of Neon")
+        self.begun.add(name)
         self.remember(name, record)
 
     def values_of[Item](
@@ -93,7 +95,7 @@ class Journal(dict[str, Any]):
         """What `compute` gives for distinct items, saved `chunk` at a time. `record` is all else that decides it."""
         base = digest(name, record)
         keys = [digest(base, item) for item in items]
-        if any(key not in self for key in keys):
+        if name not in self.begun and any(key not in self for key in keys):
             self.announce(name, record)
         with tqdm(desc=name, total=len(items), unit="row", delay=3, leave=False) as progress:
             for start in range(0, len(items), chunk):

@@ -130,12 +130,11 @@ def compute_stage(batch: list[Passage], stage: Stage, journal: Journal) -> None:
             catch_up(batch, journal)
 
 
-def finish_batch(batch: list[Passage], stages: Sequence[Stage], journal: Journal, begun: set[Stage]) -> None:
+def finish_batch(batch: list[Passage], stages: Sequence[Stage], journal: Journal) -> None:
     catch_up(batch, journal)
     for stage in stages:
-        if stage not in begun and any(passage.waits_for(stage) for passage in batch):
+        if stage.name not in journal.begun and any(passage.waits_for(stage) for passage in batch):
             journal.announce(stage.name, stage.causes())
-            begun.add(stage)
         compute_stage(batch, stage, journal)
 
 
@@ -156,12 +155,12 @@ def finished_batches(
         for stage in passage.ahead:
             stage.check(passage.row)
 
-    total, begun = sum(map(len, batches)), set[Stage]()
+    total = sum(map(len, batches))
     place = {"total": total, "initial": total - len(unfinished), "position": rank}
     with tqdm(desc=Path(stages[-1].script).stem, unit="row", disable=total == 1 or not unfinished, **place) as progress:
         waiting = [sum(bool(passage.ahead) for passage in batch) for batch in batches]
         for batch, count in zip(batches, waiting, strict=True):
-            finish_batch(batch, stages, journal, begun)
+            finish_batch(batch, stages, journal)
             progress.update(count)
             with tqdm.external_write_mode():
                 yield [passage.row for passage in batch if not passage.refusal]

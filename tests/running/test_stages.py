@@ -18,7 +18,7 @@ from neon import UserError
 from neon.data.rows import Result
 from neon.running import stages
 from neon.running.inputs import RowSettings
-from neon.running.journal import claimed, work_folder
+from neon.running.journal import claimed, journal_for, work_folder
 from neon.settings import setting
 
 ROWS = [{"id": i, "statement": f"The horse has {i} drums."} for i in range(23)]
@@ -72,6 +72,17 @@ def test_only_what_changed_is_computed(tmp_path, capsys):
     assert len(run(output, loudness=1)) == 5
     assert meta(output)["loudness"] == 1
     assert capsys.readouterr().err.count("runs again: loudness was 0 and is 1") == 1
+
+
+def test_work_in_several_parts_is_not_taken_for_a_rerun(tmp_path, capsys):
+    def said(record):
+        with journal_for(tmp_path / "out") as journal:
+            for part in ([1, 2], [3]):
+                assert journal.values_of("copy", record, part, list, 8) == part
+        return capsys.readouterr().err
+
+    assert said({"seed": 0}) == ""
+    assert said({"seed": 1}) == "copy runs again: seed was 0 and is 1\n"
 
 
 def test_finished_rows_come_out_before_a_kill(capsys):
