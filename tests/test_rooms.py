@@ -27,13 +27,9 @@ def test_a_room_imports_only_from_those_below_it(room):
 
 
 def test_every_module_is_in_a_room():
-    assert {path.stem for path in (ROOT / "neon").iterdir()} - {
-        "__init__",
-        "__pycache__",
-        "judge",
-        "sound",
-        "calibration",
-    } == set(ROOMS[1:])
+    package = ROOT / "neon"
+    found = {path.relative_to(package).with_suffix("").parts[0] for path in package.rglob("*.py")}
+    assert found == {"__init__", *ROOMS[1:]}
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
