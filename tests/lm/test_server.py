@@ -1,5 +1,6 @@
 """The recipe against mocks that behave as real servers are documented to, and against a real one."""
 
+import contextlib
 import itertools
 import json
 import math
@@ -84,7 +85,8 @@ class Handler(BaseHTTPRequestHandler):
                 reply = mock.script.pop(0) if len(mock.script) > 1 else mock.script[0]
         self.close_connection = reply is None
         if reply:
-            self.send(*(reply(body) if callable(reply) else reply))
+            with contextlib.suppress(ConnectionError):  # a run that was stopped has hung up
+                self.send(*(reply(body) if callable(reply) else reply))
 
     def log_message(self, *_):
         pass
