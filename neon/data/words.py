@@ -8,9 +8,15 @@ from collections.abc import Callable, Collection
 lazy import snowballstemmer
 lazy from nltk.stem.porter import PorterStemmer
 
+from neon.data.rows import Row, conflict_of, tidy
+
 type Stem = Callable[[str], str]
-WORD = re.compile(r"\d+(?:[.,:]\d+)+|\w+(?:['’]\w+)*")
+SIGN = r"(?<![\w%°).-])[-−+](?=\d)"  # not the hyphen in "COVID-19" or "1914-1918"
+OPERATOR = r"(?:(?<=\d)|(?<=\d ))[+*/×÷^<>=≤≥≠]+(?= ?[-−]?\d)|(?<=\d )[-−](?= \d)"  # between numbers
+UNIT = r"(?<=\d)%|[$€£¥](?=\d)"
+WORD = re.compile(rf"(?:{SIGN})?(?:\d+(?:[.,:]\d+)+|\w+(?:['’]\w+)*)|{OPERATOR}|{UNIT}")
 SENTENCE_BREAK = re.compile(r"(?<=\w{3}[.!?])\s+")  # not after "Dr." or an initial
+BEFORE_THE_PRONOUN_ONE = frozenset(("no", "the", "this", "that", "which"))
 FUNCTION_WORDS = frozenset(
     """a an the this that these those i me my mine you your yours he him his she her hers it its we us our ours they
     them their theirs myself yourself himself herself itself ourselves themselves who whom whose which what when where
@@ -25,7 +31,7 @@ FUNCTION_WORDS = frozenset(
 
 
 def words(text: str) -> list[str]:
-    return [word.lower().replace("’", "'") for word in WORD.findall(text)]
+    return [word.lower().replace("’", "'").replace("−", "-") for word in WORD.findall(text)]
 
 
 @functools.cache
@@ -40,9 +46,21 @@ def quick_stemmer() -> Stem:
     return functools.cache(snowballstemmer.stemmer("english").stemWord)
 
 
+def has_the_number_one(said: list[str]) -> bool:
+    """As in "one wheel", and unlike "no one" or "one cannot"."""
+    return "one" in said and any(
+        word == "one" and before not in BEFORE_THE_PRONOUN_ONE and after not in FUNCTION_WORDS
+        for before, word, after in zip(["", *said], said, said[1:], strict=False)
+    )
+
+
 def content(text: str, stem: Stem | None = None) -> set[str]:
     """The stems of a text's content words."""
-    return set(map(stem or stemmer(), set(words(text)) - FUNCTION_WORDS))
+    said = words(text)
+    found = set(said) - FUNCTION_WORDS
+    if has_the_number_one(said):
+        found.add("one")
+    return set(map(stem or stemmer(), found))
 
 
 def joins_sentences(explanation: str, statement: str, stem: Stem | None = None) -> bool:
@@ -68,7 +86,7 @@ def verdict_stems(stem: Stem | None) -> set[str]:
 def gives_back(text: str, statement: str) -> bool:
     """Whether it is the statement, alone or before a remark such as "This is correct.\""""
     own = words(statement)
-    return any(words(text[: end.start()]) == own for end in re.finditer(r"[.!?(]|\Z", text))
+    return any(words(text[: end.start()]) == own for end in re.finditer(r"[.!?](?!\d)|\(|\Z", text))
 
 
 def changed(statement: str, variant: str) -> list[int]:
@@ -93,9 +111,12 @@ def difference(statement: str, variant: str) -> tuple[str, str]:
     return middle(statement), middle(variant)
 
 
-def places_of(wanted: Collection[str], text: str) -> list[int]:
-    """The positions of these words, as typed, among the text's."""
-    return [place for place, word in enumerate(WORD.findall(text)) if word in wanted]
+def conflict_places(row: Row) -> list[int]:
+    """The positions of the row's conflict among its statement's words. Of a repeated word, those that were changed."""
+    statement, conflict = tidy(row["statement"]), conflict_of(row)
+    places = [place for place, word in enumerate(WORD.findall(statement)) if word in conflict]
+    edited = {*changed(statement, variant) for variant in row.get("instantiations") or ()}
+    return [place for place in places if place in edited] or places
 
 
 def in_pieces(text: str, places: Collection[int]) -> list[str]:

@@ -5,8 +5,8 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from neon.data.rows import Row, conflict_of, correct_of, label_of, references_of, text_of, tidy
-from neon.data.words import changed, in_pieces, places_of
+from neon.data.rows import Row, correct_of, label_of, references_of, text_of, tidy
+from neon.data.words import changed, conflict_places, in_pieces
 
 type Pieces = list[str]  # a text, in parts that are plain and marked in turn
 UNTOLD = ("sha256", "rows", "json_columns", "wording", "earlier", "degraded")  # of a provenance: not causes
@@ -88,12 +88,12 @@ def shown_output(row: Row, other: Row, score: float | None, beginnings: dict[str
 def case(rows: Sequence[Row], scores: Sequence[float | None], beginnings: dict[str, int]) -> dict[str, Any]:
     """One statement on the page. The first run is marked against the last, and each other against the first."""
     premise, statement = text_of(rows[0])
-    conflict = next(filter(None, map(conflict_of, reversed(rows))), [])
+    conflict = next(filter(None, map(conflict_places, reversed(rows))), [])
     others = [rows[-1], *[rows[0]] * (len(rows) - 1)]
     return {
         "id": str(rows[0]["id"]),
         "premise": premise,
-        "statement": in_pieces(statement, places_of(conflict, statement)),
+        "statement": in_pieces(statement, conflict),
         "label": label_of(rows[0]),
         "gold": [*filter(None, [correct_of(rows[0])]), *references_of(rows[0])],
         "outputs": [shown_output(*each, beginnings) for each in zip(rows, others, scores, strict=True)],

@@ -9,8 +9,8 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from neon.data.rows import Row, conflict_of, tidy
-from neon.data.words import changed, in_pieces, places_of
+from neon.data.rows import Row, tidy
+from neon.data.words import changed, conflict_places, in_pieces
 from neon.process import printable
 from neon.prompting.tasks import CONTEXT_FIELDS
 
@@ -43,7 +43,7 @@ def lines(row: Row, console: Console) -> Iterator[tuple[str, Text]]:
     for name in filter(row.get, CONTEXT_FIELDS):
         yield name, Text(shown(str(row[name])))
     statement = tidy(row["statement"])
-    yield "statement", with_marks(in_pieces(statement, places_of(conflict_of(row), statement)), "red", console)
+    yield "statement", with_marks(in_pieces(statement, conflict_places(row)), "red", console)
     if judged := verdict(row):
         yield "verdict", judged
     if row.get("correction"):

@@ -177,6 +177,31 @@ def test_a_reason_needs_no_new_word_to_set_two_sentences_against_each_other(mode
     assert explain("Ida has no car. She drives her car.")["explanation"] == (reason if passes else None)
 
 
+@pytest.mark.parametrize(
+    ("statement", "truth"),
+    [
+        ("An electron has a charge of +1.", "An electron has a charge of -1."),
+        ("3 minus 10 is 7.", "3 minus 10 is −7."),
+        ("6 + 7 = 42.", "6 * 7 = 42."),
+        ("9 < 4.", "9 > 4."),
+        ("Half of 5 is 2.", "Half of 5 is 2.5."),
+        ("A unicycle has two wheels.", "A unicycle has only one wheel."),
+    ],
+)
+def test_another_number_is_a_correction_and_a_reason(model, statement, truth):
+    model.texts["fix"] = model.texts["false"] = [truth]
+    model.beliefs[truth] = 5
+    row = explain(statement)
+    assert answer(row) == (False, truth, truth)
+    assert row["conflict"]
+
+
+def test_of_a_repeated_word_only_the_one_that_changes_is_marked(model, capsys):
+    model.texts["fix"] = ["1 times 6 is 6."]
+    show([explain("1 times 6 is 1.")])
+    assert "1 times 6 is [1]." in capsys.readouterr().out
+
+
 def test_only_a_row_with_no_true_instantiation_gets_more_samples(model):
     model.texts["fix"] = ["Fish sew.", "Fish knit.", "Fish swim."]
     assert explain("Fish knit.")["instantiations"] == ["Fish swim."]
