@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -10,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from tqdm import tqdm
 
 from neon import UserError
 from neon.data.code import fingerprint
@@ -41,6 +43,12 @@ def follow(waiting: dict[Node, list[Sample]], nodes: list[Node], logits: Tensor)
             for sample in group:
                 if not sample.done:
                     waiting[each, each.add(node, sample.tokens[-1])].append(sample)
+
+
+def progress_bar(prompts: int) -> tqdm:
+    """A batch of rows can take minutes, in which the run's own bar stands still. This one shows only on a terminal."""
+    is_watched = prompts > FEW_LEAVES and sys.stderr.isatty()
+    return tqdm(desc="asking", total=prompts, unit="prompt", delay=5, leave=False, disable=not is_watched)
 
 
 class LocalModel:
@@ -126,22 +134,24 @@ class LocalModel:
         waiting = sorted(range(len(jobs)), key=lambda i: -sizes[i])
         results: dict[int, Any] = {}
         spare, self.spare = self.spare, {}  # a call from another thread must not share it
-        while waiting:
-            size = sizes[waiting[0]]
-            count = trees_to_plant([sizes[i] for i in waiting], self.room)
-            batch = sorted(waiting[:count], key=lambda i: jobs[i].stem)
-            try:
-                trees = [Tree(self.trunk(jobs[i].stem), size) for i in batch]
-                ends = [[ROOT, *each.path(jobs[i].rest)][-1] for each, i in zip(trees, batch, strict=True)]
-                done = work(Forest(self.network, trees, self.pass_tokens, spare), [jobs[i] for i in batch], ends)
-            except torch.OutOfMemoryError:
-                trees = []  # they hold the trunks
-                self.halve(len(batch) * size, alone=len(batch) == 1)
-            else:
-                results.update(zip(batch, done, strict=True))
-                waiting = waiting[len(batch) :]
-                if len(batch) * size > self.room / 4:
-                    kernels.release_freed_memory()
+        with progress_bar(len(jobs)) as progress:
+            while waiting:
+                size = sizes[waiting[0]]
+                count = trees_to_plant([sizes[i] for i in waiting], self.room)
+                batch = sorted(waiting[:count], key=lambda i: jobs[i].stem)
+                try:
+                    trees = [Tree(self.trunk(jobs[i].stem), size) for i in batch]
+                    ends = [[ROOT, *each.path(jobs[i].rest)][-1] for each, i in zip(trees, batch, strict=True)]
+                    done = work(Forest(self.network, trees, self.pass_tokens, spare), [jobs[i] for i in batch], ends)
+                except torch.OutOfMemoryError:
+                    trees = []  # they hold the trunks
+                    self.halve(len(batch) * size, alone=len(batch) == 1)
+                else:
+                    results.update(zip(batch, done, strict=True))
+                    waiting = waiting[len(batch) :]
+                    progress.update(len(batch))
+                    if len(batch) * size > self.room / 4:
+                        kernels.release_freed_memory()
         self.spare = spare
         return [results[i] for i in range(len(jobs))]
 
