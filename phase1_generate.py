@@ -16,7 +16,7 @@ from neon.lm.backend import Backend, open_backend
 from neon.lm.completion import Completion, Request, Seeds, best_first, seeds_for
 from neon.prompting import truth
 from neon.prompting.prompter import Prompter, prompt_key
-from neon.prompting.tasks import task_of
+from neon.prompting.tasks import task_of, visible
 from neon.prompting.templates import ROW_SLOTS, row_values
 from neon.running import cli, flags
 from neon.running.inputs import input_rows
@@ -42,7 +42,7 @@ class Settings(PhaseSettings):
 def max_tokens(row: Row, settings: Settings) -> int:
     """By default, a long statement leaves room for an instantiation as long as itself."""
     papers = task_of(row).max_tokens
-    as_long = min(len(row["statement"]) // 3 + 5, 200)
+    as_long = min(len(visible(row)["statement"]) // 3 + 5, 200)
     return settings.max_tokens or (papers if settings.preset else max(papers, as_long))
 
 

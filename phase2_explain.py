@@ -35,7 +35,7 @@ from neon.prompting import truth
 from neon.prompting.calibration import UNFITTED, Calibration
 from neon.prompting.demonstrations import Demonstrations
 from neon.prompting.prompter import Prompter, prompt_key
-from neon.prompting.tasks import task_of
+from neon.prompting.tasks import task_of, visible
 from neon.prompting.templates import HINT_SLOTS, ROW_SLOTS, row_values
 from neon.running import cli, flags
 from neon.running.inputs import POSITIVE, input_rows
@@ -145,7 +145,8 @@ def verdicts(rows: list[Row], settings: Settings, prompter: Prompter) -> list[Ve
         return [Verdict(variants=beliefs) for beliefs in truth.beliefs(prompter, rows, variants)]
     evidence = truth.evidence(prompter, rows, variants)
     found = [verdict(row, own, settings, prompter) for row, own in zip(rows, evidence, strict=True)]
-    doubtful = [i for i, row in enumerate(rows) if evidence[i].doubt >= 0 or tidy(row["statement"]).endswith("?")]
+    is_question = [visible(row)["statement"].endswith("?") for row in rows]
+    doubtful = [i for i, own in enumerate(evidence) if own.doubt >= 0 or is_question[i]]
     for i, odds in zip(doubtful, truth.claim_odds(prompter, [rows[i] for i in doubtful]), strict=True):
         if is_no_claim(evidence[i], odds) or evidence[i].signals.answer == 0:
             found[i] = Verdict()

@@ -1,6 +1,7 @@
 """Rows and their fields: what a row may hold, and what follows from what."""
 
 import itertools
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
@@ -20,11 +21,17 @@ MADE_FROM = {
 }
 MARKS = dict.fromkeys(("true", "yes", "y", "1", "1.0"), True) | dict.fromkeys(("false", "no", "n", "0", "0.0"), False)
 READ = KNOWN | {*EXPLAINED, "label", "correctness", "gold_correctness", "scores"}  # all others only pass through
+QUOTED = re.compile(r'["“]([^"“”]+)["”](\.?)')
 
 
 def tidy(text: str | None) -> str:
     """Text as models and seeds see it: one line, single spaces. Rows keep theirs as it was typed."""
     return " ".join((text or "").split())
+
+
+def unquoted(text: str) -> str:
+    """Without quotation marks around the whole of it, with which a model takes a claim for a piece of speech."""
+    return QUOTED.sub(r"\1\2", text).strip() if QUOTED.fullmatch(text) else text
 
 
 def text_of(row: Row) -> tuple[str, str]:

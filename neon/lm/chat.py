@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from neon.data.rows import unquoted
 from neon.lm.completion import Prompt, first_line
 
 # For a chat template: no reasoning, and no date, which would change the answers from day to day.
@@ -13,7 +14,6 @@ COURTESY = re.compile(
     r"(?:[Hh]ere(?: is|['’]s| are) [^:\n]*(?::|\.{3}|…)\s*)?"
 )
 EMPHASIS = re.compile(r"\*\*(?=\w)([^*\n]+)\*\*")
-QUOTED = re.compile(r'["“]([^"“”]+)["”]')
 
 
 def as_messages(prompt: Prompt, as_text: Callable[[str], str]) -> list[dict[str, str]]:
@@ -28,5 +28,4 @@ def answer_in(reply: str, stops: tuple[str, ...], label: str) -> tuple[str, bool
     line, ended = first_line(text.removeprefix(label), stops)
     if line.startswith(stops):  # it skipped the answer, and began the next example
         return "", ended
-    quoted = QUOTED.fullmatch(line)
-    return quoted[1] if quoted else line, ended
+    return unquoted(line), ended

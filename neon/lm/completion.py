@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from neon.data.files import digest
-from neon.data.rows import Row, text_of
+from neon.data.rows import Row, text_of, unquoted
 
 # Not yet an answer: white space, "Answer:", or a few words and a colon alone on a line. SmolLM2 often begins with "A:".
 LEAD_IN = re.compile(r"\s*(?:(?:A|Answer|Explanation):\s*|\w+(?: \w+){0,3}: *(?:\n\s*|\Z))*")
@@ -50,7 +50,8 @@ def common_start[Text: (str, tuple[int, ...])](*texts: Text) -> Text:
 
 def seeds_for(row: Row, seed: int, count: int) -> tuple[int, ...]:
     """A row's randomness depends on its text alone, not on its place in the file."""
-    return tuple(int(digest(seed, text_of(row), sample), 16) % 2**31 for sample in range(count))
+    text = tuple(map(unquoted, text_of(row)))
+    return tuple(int(digest(seed, text, sample), 16) % 2**31 for sample in range(count))
 
 
 def first_line(text: str, stops: tuple[str, ...]) -> tuple[str, bool]:

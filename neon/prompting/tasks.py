@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from neon.data.rows import Row, tidy
+from neon.data.rows import Row, tidy, unquoted
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ CONTEXT_FIELDS: tuple[str, ...] = tuple(dict.fromkeys(*task.context for task in 
 
 def visible(row: Row) -> dict[str, str]:
     """All that a model may be shown of a row. No gold field is among it."""
-    return {name: tidy(str(row.get(name) or "")) for name in ("statement", *CONTEXT_FIELDS)}
+    return {name: unquoted(tidy(str(row.get(name) or ""))) for name in ("statement", *CONTEXT_FIELDS)}
 
 
 def task_of(row: Row) -> Task:

@@ -15,6 +15,7 @@ from neon.prompting.tasks import CONTEXT_FIELDS, visible
 
 SLOT = re.compile(r"\{\{|\}\}|\{ *(/?[^\W\d][\w -]*?) *\}(\.?)")
 DEMOS = re.compile(r"\{demos\}\n?(.*?)\{/demos\}\n?", re.DOTALL)
+CLOSING_QUOTES = "\"”'’"
 ROW_SLOTS = ("statement", *CONTEXT_FIELDS, "lower_premise")
 HINT_SLOTS = ("hints", "lower_hints", "replaced", "replacement", "conflict")
 ANSWER_SLOTS = ("number", "correct", "explanation")  # only a demonstration may show its answer
@@ -59,7 +60,7 @@ def fill(text: str, values: Values) -> str:
         if not match[1]:
             return match[0][0]
         value = values[match[1]]
-        return value if value.endswith((".", "!", "?")) else value + match[2]
+        return value if value.rstrip(CLOSING_QUOTES).endswith((".", "!", "?")) else value + match[2]
 
     return SLOT.sub(replacement, text)
 

@@ -27,6 +27,13 @@ def test_values_stay_text(value):
 
 
 @pytest.mark.parametrize(
+    ("value", "filled"), [("Hi", "Hi."), ("Hi?", "Hi?"), ('Say "hi."', 'Say "hi."'), ("Say “hi”", "Say “hi”.")]
+)
+def test_a_sentence_ends_once(value, filled):
+    assert fill("{statement}.", {"statement": value}) == filled
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         ("{statment}", r"t\.txt: unknown slot \{statment\}; the slots are statement, premise"),

@@ -95,6 +95,15 @@ def test_a_false_statement_gets_a_correction_and_a_reason_at_the_first_try(model
     )
 
 
+@pytest.mark.parametrize("typed", ['"Fish knit."', "“Fish knit”.", ' " Fish knit " '])
+def test_quotation_marks_around_a_statement_make_no_difference(model, typed):
+    assert explain(typed) == explain("Fish knit.") | {"statement": typed}
+
+
+def test_quotation_marks_within_a_statement_stay(model):
+    assert 'Statement: "Fish" rhymes with "knit".' in explain('"Fish" rhymes with "knit".')["prompt"]
+
+
 def test_a_true_statement_gets_the_reason_why_it_is_true(model):
     model.texts["fix"] = ["Old people knit."]
     row = explain("Fish swim.")
