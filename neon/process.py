@@ -8,6 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
+lazy from tqdm import tqdm
+
 from neon import __version__
 
 PACKAGE = Path(__file__).parent
@@ -41,7 +43,8 @@ def printable(text: str) -> str:
 
 
 def say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    """On a line of its own, above any progress bar."""
+    tqdm.write(printable(message), sys.stderr)
 
 
 def configure_libraries() -> None:

@@ -10,9 +10,11 @@ from typing import Literal
 
 import pytest
 from conftest import EXAMPLES, command
+from tqdm import tqdm
 
 import baselines
 from neon import UserError
+from neon.process import say
 from neon.running import flags
 from neon.settings import BaseSettings, option, setting
 
@@ -79,3 +81,9 @@ def test_a_quota_reached_is_one_line(tmp_path, where):
     done = subprocess.run(f"ulimit -f 1; {argv} {where}", shell=True, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, "Traceback" in done.stderr) == (1, False)
     assert done.stderr.splitlines()[-1].endswith("File too large")
+
+
+def test_a_message_does_not_run_on_from_a_progress_bar(capsys):
+    with tqdm(total=2):
+        say("loading")
+    assert "loading" in capsys.readouterr().err.splitlines()
