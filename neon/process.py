@@ -44,7 +44,7 @@ def printable(text: str) -> str:
 
 def say(message: str) -> None:
     """On a line of its own, above any progress bar."""
-    tqdm.write(printable(message), sys.stderr)
+    tqdm.write(printable(message), sys.stderr, nolock=True)  # making its lock starts another process
 
 
 def configure_libraries() -> None:

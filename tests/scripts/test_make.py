@@ -93,9 +93,10 @@ def test_sigterm_stops_the_child_too(tmp_path):
     (tmp_path / "plan").write_text("baselines.py never --method ground-truth")
     with subprocess.Popen(command("run_jobs", "plan"), cwd=tmp_path, stderr=subprocess.PIPE, text=True) as runner:
         next(line for line in runner.stderr if line.startswith("[1/1]"))
-        [child] = psutil.Process(runner.pid).children()
+        children = psutil.Process(runner.pid).children()
         runner.terminate()
         runner.wait()
+        [child] = children
         outlived = child.is_running()
         if outlived:
             child.kill()
