@@ -31,7 +31,8 @@ def tidy(text: str | None) -> str:
 
 def unquoted(text: str) -> str:
     """Without quotation marks around the whole of it, with which a model takes a claim for a piece of speech."""
-    return QUOTED.sub(r"\1\2", text).strip() if QUOTED.fullmatch(text) else text
+    quoted = QUOTED.fullmatch(text)
+    return "".join(quoted.groups()).strip() if quoted else text
 
 
 def text_of(row: Row) -> tuple[str, str]:

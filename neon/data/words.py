@@ -115,6 +115,8 @@ def conflict_places(row: Row) -> list[int]:
     """The positions of the row's conflict among its statement's words. Of a repeated word, those that were changed."""
     statement, conflict = tidy(row["statement"]), conflict_of(row)
     places = [place for place, word in enumerate(WORD.findall(statement)) if word in conflict]
+    if len(places) < 2:
+        return places
     edited = {*changed(statement, variant) for variant in row.get("instantiations") or ()}
     return [place for place in places if place in edited] or places
 
