@@ -20,7 +20,7 @@ from neon.running import cli, flags
 from neon.running.inputs import POSITIVE, ReadSettings
 from neon.running.journal import Journal, journal_for
 from neon.running.output import STANDARD_INPUT, check_output, refuse_to_replace, write_rows
-from neon.scoring.bootstrap import RESAMPLES, Estimate, estimate
+from neon.scoring.bootstrap import RESAMPLES, Estimate, estimate, p_value, paired_test
 from neon.scoring.items import CONTROLS, Statistics, item
 from neon.scoring.metrics import (
     METRICS,
@@ -115,8 +115,10 @@ def summarize(files: Files, tables: dict[tuple[str, str | None], Tables], settin
         summary["empty"] = sum(not item(row).explanation for row in rows)
         summary["controls"] = {control: figures(scores[name, control]) for control in CONTROLS}
         if name != first and not settings.unpaired:
-            gains = {metric: own - scores[first, None][metric] for metric, own in scores[name, None].items()}
-            summary["paired"] = {"against": first, **{metric: gain.as_test() for metric, gain in gains.items()}}
+            summary["paired"] = {"against": first}
+            for key, metric in settings.chosen.items():
+                p = p_value(tables[name, None][key], tables[first, None][key], metric, settings.seed)
+                summary["paired"][key] = paired_test(scores[name, None][key] - scores[first, None][key], p)
         summaries.append(summary | {"signature": settings.signature})
     return summaries
 

@@ -16,11 +16,10 @@ from neon.reporting import paper
 from neon.reporting.grid import METHODS, TASKS, System
 from neon.reporting.results import Results
 from neon.reporting.tables import Table, signed_cell
-from neon.scoring.bootstrap import Estimate
+from neon.scoring.bootstrap import FEWEST_ROWS, Estimate
 
 HOLDS, FAILS, UNDECIDED = "holds", "does not hold", "undecided"
 MEASURES = {"The paper's four": paper.METRICS, "Judge": ("judge",), "Sound": ("sound",)}
-FEWEST_ROWS = 20  # on fewer, resampling understates the error, and nothing is decided
 
 
 class Comparison(NamedTuple):

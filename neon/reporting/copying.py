@@ -10,6 +10,7 @@ from neon.reporting.claims import MEASURES, mean_of
 from neon.reporting.grid import TASKS, System
 from neon.reporting.results import Results
 from neon.reporting.tables import Table, signed_cell
+from neon.scoring.bootstrap import FEWEST_ROWS
 
 COPIED = 0.8  # the share of a hint's words that an answer must repeat in one run
 
@@ -32,12 +33,14 @@ def hinted_systems(results: Results) -> Iterator[System]:
 
 
 def gain(results: Results, system: System, metrics: tuple[str, ...], keep: list[int]) -> str:
-    """Over the answers without hints, on the same rows."""
+    """Over the answers without hints, on the same rows. Few rows get no interval."""
     original = system._replace(name="original")
-    if not (results.has_scores((system, original), metrics) and results.count(system.task, metrics[0], keep)):
+    if not results.has_scores((system, original), metrics):
+        return ""
+    if not (rows := results.count(system.task, metrics[0], keep)):
         return ""
     difference = mean_of(results, system, metrics, keep) - mean_of(results, original, metrics, keep)
-    return signed_cell(difference.value, difference.interval)
+    return signed_cell(difference.value, difference.interval) if rows >= FEWEST_ROWS else f"{difference.value:+.2f}"
 
 
 def copying_tables(results: Results) -> list[Table]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from neon import UserError
 from neon.data.files import read_meta
@@ -14,7 +14,7 @@ from neon.reporting import paper
 from neon.reporting.grid import System
 from neon.running.journal import Journal
 from neon.running.provenance import Record, record_of
-from neon.scoring.bootstrap import Estimate, estimate
+from neon.scoring.bootstrap import Estimate, estimate, p_value, paired_test
 from neon.scoring.items import CONTROLS, Statistics, item
 from neon.scoring.metrics import METRICS, applicable, statistics
 
@@ -125,6 +125,12 @@ class Results:
         if (system, metric) not in self.estimates:
             self.estimates[system, metric] = estimate(tables, METRICS[metric])
         return self.estimates[system, metric]
+
+    def paired_test(self, system: System, against: System, metric: str) -> dict[str, Any]:
+        """Of two runs outside the grid, which have one seed each."""
+        gain = self.estimate(system, metric) - self.estimate(against, metric)
+        own, other = self.statistics[system, metric][0], self.statistics[against, metric][0]
+        return paired_test(gain, p_value(own, other, METRICS[metric]))
 
     def with_enough(self, count: int) -> list[int]:
         """Table 6's rows: those that keep `count` instantiations after filtering."""

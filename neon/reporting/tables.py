@@ -62,7 +62,7 @@ def scores_table(
     results: Results, name: str, title: str, systems: Compared, keep: Sequence[int] | None = None
 ) -> Table:
     in_paper, cells, data = any(systems.values()), [], list[dict[str, Any]]()
-    first, estimates = next(iter(systems)), {}
+    first = next(iter(systems))
     metrics = [
         name for name in METRICS if results.has_scores(systems, [name]) and results.count(first.task, name, keep)
     ]
@@ -80,9 +80,8 @@ def scores_table(
             | {"intervals": {metric: value.interval for metric, value in values.items()}}
             | {"paper": dict(zip(paper.METRICS, figures, strict=False))}
         )
-        estimates[system] = values
         if system in systems and system != first and not system.task:
-            tests = {name: (value - estimates[first][name]).as_test() for name, value in values.items()}
+            tests = {name: results.paired_test(system, first, name) for name in values}
             cells.append(
                 ["… minus the first", *("{difference:+.2f}, p={p:.3f}".format(**each) for each in tests.values())]
             )

@@ -1,4 +1,4 @@
-"""Intervals and paired tests, from resampling rows."""
+"""Intervals and paired tests, from resampling rows and from swapping them between two runs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from neon.scoring.items import Statistics
 from neon.scoring.metrics import Metric, mean, only_statistic
 
 RESAMPLES = 2000
+FEWEST_ROWS = 20  # on fewer, resampling understates the error
 
 
 @dataclass(frozen=True)
@@ -27,15 +28,6 @@ class Estimate:
         """Paired, if both were made with one seed from the same rows in the same order."""
         return Estimate(self.value - other.value, self.resampled - other.resampled)
 
-    @property
-    def p(self) -> float:
-        """Two-sided, against a true value of 0."""
-        extreme = np.abs(self.resampled - self.value) >= abs(self.value) - 1e-9
-        return round(float((extreme.sum() + 1) / (RESAMPLES + 1)), 4)
-
-    def as_test(self) -> dict[str, Any]:
-        return {"difference": round(self.value, 2), "interval": self.interval, "p": self.p}
-
 
 def estimate(runs: Sequence[Statistics], metric: Metric | None = None, seed: int = 0) -> Estimate:
     """The mean score of one or more runs over the same rows, from 0 to 100. With no metric, of one number a row."""
@@ -46,3 +38,20 @@ def estimate(runs: Sequence[Statistics], metric: Metric | None = None, seed: int
     averages = [[average(counts, table) for table in tables] for counts in chain([np.ones(rows)], times_drawn)]
     scores = (100 * pool(np.array(averages))).mean(-1)
     return Estimate(float(scores[0]), scores[1:])
+
+
+def p_value(one: Statistics, other: Statistics, metric: Metric, seed: int = 0) -> float:
+    """How often two runs' scores are as far apart as they are, when each row is swapped between them by a coin's toss.
+
+    This permutation test holds for any number of rows. A bootstrap would find even one row's difference significant.
+    """
+    both, rows, rng = np.array([*one, *other], dtype=float), len(one), np.random.default_rng(seed)
+    tosses = chain([np.ones(rows)], (rng.integers(2, size=rows) for _ in range(RESAMPLES)))
+    shares = (np.concatenate([toss, 1 - toss]) for toss in tosses)  # of `both`, the rows that the first run gets
+    averages = [(metric.average(share, both), metric.average(1 - share, both)) for share in shares]
+    gaps = np.abs(np.diff(metric.pool(np.array(averages))))  # the first is the real one
+    return round(float(np.mean(gaps >= gaps[0] - 1e-12)), 4)
+
+
+def paired_test(gain: Estimate, p: float) -> dict[str, Any]:
+    return {"difference": round(gain.value, 2), "interval": gain.interval, "p": p}

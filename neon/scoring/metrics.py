@@ -24,7 +24,7 @@ def only_statistic(means: np.ndarray) -> np.ndarray:
 
 
 def mean(counts: np.ndarray, table: np.ndarray) -> np.ndarray:
-    return counts @ table / len(table)
+    return counts @ table / counts.sum()
 
 
 @dataclass(frozen=True)

@@ -139,6 +139,7 @@ def test_the_tables_hold_paired_tests_and_the_terminal_a_diff(cli, tmp_path):
     ]
     _, after, *_ = json.loads((tmp_path / "report/tables.json").read_text())["tables"]["scores"]["rows"]
     assert (after["paired"]["verdict"]["difference"], after["paired"]["rouge_l"]["difference"]) == (-33.33, -25)
+    assert after["paired"]["verdict"]["p"] == 1
 
 
 def test_a_file_that_fills_no_table_of_the_papers_gets_its_own(cli, tmp_path):

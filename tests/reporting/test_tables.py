@@ -107,10 +107,10 @@ def test_a_slow_metric_takes_the_first_rows_of_the_file_and_says_so(tmp_path):
 
 def test_gains_are_given_apart_for_answers_that_copy_a_hint(tmp_path, monkeypatch):
     monkeypatch.setattr(paper, "METRICS", ("rouge_l",))
-    [table] = copying_tables(results(tmp_path, {("neon", 0): [REFERENCE, "x", "x"], ("original", 0): "x"}))
+    [table] = copying_tables(results(tmp_path, {("neon", 0): [REFERENCE, "x", "x"], ("original", 0): "x"}, count=30))
     assert [cells[1:4] for cells in table.cells] == [
-        ["copy a hint", "3", "+100.00 [+100.0, +100.0]"],
-        ["copy none", "6", "+0.00 [+0.0, +0.0]"],
+        ["copy a hint", "10", "+100.00"],
+        ["copy none", "20", "+0.00 [+0.0, +0.0]"],
     ]
     answers = ["1. A fish has no hands at", "A fish has fins, and no hands at all.", None]
     copied = [copies_a_hint({"explanation": text, "instantiations": ["", REFERENCE]}) for text in answers]

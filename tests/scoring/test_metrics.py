@@ -8,12 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from nltk.translate.bleu_score import modified_precision
 from rouge_score.rouge_scorer import RougeScorer
+from scipy.stats import permutation_test
 from sklearn.metrics import roc_auc_score
 
 import neon
 from neon.running.journal import Journal
 from neon.scoring import overlap, sound
-from neon.scoring.bootstrap import estimate
+from neon.scoring.bootstrap import estimate, p_value
 from neon.scoring.items import item
 from neon.scoring.metrics import METRICS, OF_EXPLANATIONS, statistics
 
@@ -77,12 +78,31 @@ def test_order_makes_no_difference_and_other_rows_are_refused(cli, tmp_path):
 def test_paired_tests_find_a_real_difference_and_few_false_ones():
     rng = np.random.default_rng(0)
 
-    def p(shift):
-        base = rng.random((60, 1))
-        return (estimate([base + rng.normal(shift, 0.1, (60, 1))]) - estimate([base])).p
+    def p(shift, rows):
+        base = rng.random((rows, 1))
+        return p_value(base + rng.normal(shift, 0.1, (rows, 1)), base, METRICS["rouge_l"])
 
-    assert p(0.08) < 0.01
-    assert sum(p(0) < 0.05 for _ in range(40)) <= 5
+    assert p(0.08, 60) < 0.01
+    assert sum(p(0, rows) < 0.05 for rows in (1, 2, 4, 60) * 10) <= 3
+
+
+@pytest.mark.parametrize(("better", "p"), [(1, 1), (2, 0.5), (4, 0.125), (8, 0.008)])
+def test_a_few_rows_are_no_surer_than_as_many_tosses_of_a_coin(better, p):
+    rows = [row | {"explanation": row["references"][0]} for row in ROWS[:better]]
+    worse = [row | {"explanation": "x"} for row in rows]
+    assert neon.evaluate(rows, against=worse, metrics="rouge_l")["paired"]["rouge_l"]["p"] == pytest.approx(p, abs=0.02)
+
+
+def test_the_p_value_of_a_pooled_metric_is_scipys_exact_one():
+    labels, (one, other) = np.arange(10) % 2, np.random.default_rng(0).random((2, 10))
+    one += labels / 2
+
+    def gain(first, second):
+        return roc_auc_score(labels, first) - roc_auc_score(labels, second)
+
+    exact = permutation_test((one, other), gain, permutation_type="samples").pvalue
+    tables = (np.column_stack([labels, each]) for each in (one, other))
+    assert p_value(*tables, METRICS["auc"]) == pytest.approx(exact, abs=0.03)
 
 
 @pytest.mark.downloads
