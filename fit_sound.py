@@ -1,6 +1,6 @@
 """Fit the coefficients of `sound` to people's ratings and choices, and report how well it agrees with them.
 
-    python fit_sound.py feb_comve.jsonl --choices data/comve/train_choices.jsonl --limit 300 \\
+    python fit_sound.py feb_comve.jsonl --choices data/comve/train_choices.jsonl --limit 200 \\
         --held-out data/comve/dev_choices.jsonl -o neon/sound.json
 
 The ratings are laid out as for fit_judge.py. A row of --choices or --held-out has a `reason` and some `wrong_reasons`,

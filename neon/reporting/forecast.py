@@ -19,7 +19,7 @@ from neon.scoring.metrics import OF_EXPLANATIONS
 
 
 class Pace(NamedTuple):
-    """Tokens a second. Those in 8 bits were measured on Zen 5 and Zen 3, and the others are estimates."""
+    """Tokens a second. They were measured on Zen 5 and Zen 3, but for the estimate of float32 with AVX-512."""
 
     instructions: tuple[str, ...]
     with_any: float
@@ -28,15 +28,15 @@ class Pace(NamedTuple):
 
 PACES = {
     "8bit": Pace(("avx512vnni", "avxvnni"), 500, 150),
-    "bfloat16": Pace(("avx512bf16", "amx-bf16"), 300, 50),
+    "bfloat16": Pace(("avx512bf16", "amx-bf16"), 280, 75),
     "none": Pace(("avx512f",), 100, 60),
 }
 SENTENCE = {"comve": 11, "esnli": 30}  # tokens, with any premise
-START = 10  # seconds, to import and to load
+START = 3  # seconds, on average: neighbouring commands import and load together
 SCORING = {"judge": 9, "sound": 300, "bertscore": 1.2, "sbert": 0.2}  # tokens' worth of work for an explanation
 SCORERS = {"judge": judge.NLI, "sound": sound.READER, "bertscore": similarity.BERT, "sbert": similarity.SBERT}
-USUAL = {"--chains": 5, "--steps": 25, "--epochs": 5}  # the scripts' defaults; a test holds them equal
-PAPERS = USUAL | {"-n": 5, "--steps": 50, "--epochs": 40}
+USUAL = {"--chains": 5, "--steps": 25, "--epochs": 5, "--frozen": 0.1}  # the scripts' own; a test holds them equal
+PAPERS = USUAL | {"-n": 5, "--steps": 50, "--epochs": 40, "--frozen": 0}
 
 
 class Weights(NamedTuple):
@@ -91,9 +91,9 @@ def downloads(jobs: Sequence[Job]) -> str:
     return ", ".join(f"{name} ({size:.1f} GB)" if size else name for name, size in sizes.items())
 
 
-def number(job: Job, flag: str, otherwise: int = 0) -> int:
+def number(job: Job, flag: str, otherwise: float = 0) -> float:
     given, defaults = job.value_of(flag) or "", PAPERS if job.value_of("--preset") else USUAL
-    return int(given) if given.isdecimal() else defaults.get(flag, otherwise)
+    return float(given) if given.replace(".", "", 1).isdecimal() else defaults.get(flag, otherwise)
 
 
 def tokens(job: Job, task: str, rows: int) -> float:
@@ -104,10 +104,11 @@ def tokens(job: Job, task: str, rows: int) -> float:
             return rows * (2 * sentence + 12 * hints)
         case ["phase2_explain.py", _]:
             return rows * (2 * sentence + 12 * hints + 25)
-        case ["cgmh.py", _]:  # each new sentence is read once for each pair of its words
-            return rows * number(job, "--chains") * number(job, "--steps") * 5 * sentence
-        case ["finetune_classifier.py", "train"]:  # a backward pass costs twice a forward one
-            return number(job, "--limit", rows) * number(job, "--epochs") * 2 * 3 * sentence
+        case ["cgmh.py", _]:  # a step costs about as much as reading its sentence twice
+            return rows * number(job, "--chains") * number(job, "--steps") * 2 * sentence
+        case ["finetune_classifier.py", "train"]:
+            backward = 2 * (1 - number(job, "--frozen"))  # in forward passes
+            return number(job, "--limit", rows) * number(job, "--epochs") * 2 * sentence * (1 + backward)
     return 0
 
 

@@ -64,5 +64,11 @@ def test_the_forecast_follows_the_cpus_instructions(monkeypatch):
 def test_the_forecast_has_the_scripts_defaults(preset):
     job = Job(["script.py", *(["--preset", "paper"] if preset else [])])
     editing, training = cgmh.Settings.of(preset), finetune_classifier.TrainSettings.of(preset)
-    assumed = [forecast.number(job, flag) for flag in ("--chains", "--steps", "--epochs")]
-    assert assumed == [editing.chains, editing.steps, training.epochs]
+    assumed = [forecast.number(job, flag) for flag in ("--chains", "--steps", "--epochs", "--frozen")]
+    assert assumed == [editing.chains, editing.steps, training.epochs, training.frozen]
+
+
+def test_frozen_layers_cost_no_backward_pass():
+    jobs = [Job(["finetune_classifier.py", "train", "--frozen", share]) for share in ("0", ".5", "1.0")]
+    whole, half, head = (forecast.tokens(job, "comve", 100) for job in jobs)
+    assert (whole / head, half / head) == (3, 2)
