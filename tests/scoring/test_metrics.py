@@ -83,7 +83,8 @@ def test_paired_tests_find_a_real_difference_and_few_false_ones():
         return p_value(base + rng.normal(shift, 0.1, (rows, 1)), base, METRICS["rouge_l"])
 
     assert p(0.08, 60) < 0.01
-    assert sum(p(0, rows) < 0.05 for rows in (1, 2, 4, 60) * 10) <= 3
+    assert sum(p(0, 60) < 0.05 for _ in range(40)) <= 5
+    assert all(p(0, rows) > 0.05 for rows in (1, 2, 4) * 10)
 
 
 @pytest.mark.parametrize(("better", "p"), [(1, 1), (2, 0.5), (4, 0.125), (8, 0.008)])
